@@ -1,0 +1,95 @@
+"""Serves the embedding model from its cached int8 ONNX export, without torch."""
+
+import hashlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from apps.routing.arrays import Floats, unit
+
+EXPORT_FORMAT = 1  # Raise it when export.py would give other vectors.
+LONGEST_INPUT = 2000  # Characters; more than the model reads, and it bounds the tokenizer's work.
+Role = Literal["query", "document"]
+
+
+class ModelError(Exception):
+    """The model cannot be had; the text says why."""
+
+
+class Encoder:
+    def __init__(self, folder: Path) -> None:
+        import onnxruntime
+        from threadpoolctl import threadpool_limits
+        from tokenizers import Tokenizer
+
+        # Calls run side by side; threads inside one small product only burn CPU while they wait.
+        threadpool_limits(1, "blas")
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.folder = folder
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
+        self._prompts: dict[str, str] = json.loads((folder / "prompts.json").read_text())
+
+    def prompted(self, text: str, role: Role) -> str:
+        """The text as the model wants it for this role."""
+        return self._prompts[role] + text[:LONGEST_INPUT]
+
+    def encode(self, prompted: str) -> Floats:
+        """One text at a time: in a batch, int8 scaling would make each vector depend on the others."""
+        ids = np.array([self._tokenizer.encode(prompted).ids], np.int64)
+        return unit(self._session.run(None, {"ids": ids})[0])
+
+
+def exported(model: str, cache: Path, stop: threading.Event) -> Path:
+    """The folder of `model`'s export, which is made now if no process has made it yet."""
+    folder = cache / _folder_name(model)
+    while not folder.exists():
+        if stop.is_set():
+            raise ModelError("it was stopped")
+        cache.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout), FileLock(cache / f"{folder.name}.lock", timeout=0.2):
+            if not folder.exists():
+                _export(model, folder, stop)
+    return folder
+
+
+def _folder_name(model: str) -> str:
+    source = Path(model).expanduser()
+    # A folder's files may be replaced under the same name.
+    files = sorted(path for path in source.glob("*") if path.is_file())
+    identity = [EXPORT_FORMAT, model, [(path.name, path.stat().st_size, path.stat().st_mtime) for path in files]]
+    label = re.sub(r"[^\w.-]", "", source.name, flags=re.ASCII)[:48]
+    return f"{label}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
+
+
+def _export(model: str, folder: Path, stop: threading.Event) -> None:
+    draft = folder.with_name(f"{folder.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    source = str(Path(model).expanduser())
+    command = [sys.executable, "-P", str(Path(__file__).with_name("export.py")), source, str(draft)]
+    try:
+        # The child ends when its standard input closes: on leaving this block, or when this process dies.
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as child:
+            while child.poll() is None and not stop.wait(0.1):
+                pass
+        if child.returncode:
+            failure = draft / "failure.txt"
+            said = failure.read_text("utf-8") if failure.exists() else f"its export ended with code {child.returncode}"
+            raise ModelError(said.splitlines()[0][:300])
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,84 @@
+"""Brings the index up to date with the catalogue and the lessons. One thread uses an Indexer."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from django.db.models import Count, Max
+
+from apps.routing.arrays import Floats
+from apps.routing.encoder import Encoder
+from apps.routing.gate import Decision
+from apps.routing.index import Example, Index, Memory
+from apps.routing.lexical import Bag, terms
+from apps.routing.lexicon import Lexicon
+from apps.routing.models import Lesson
+from apps.routing.phrasebook import Phrasebook
+from apps.routing.vectors import embed
+
+EVERYONE = ""
+Taught = dict[str, list[str]]  # Intents by point.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    index: Index
+    memories: Mapping[str, Memory]  # By agent.
+    decisions: dict[object, Decision] = field(default_factory=dict)
+
+    def memories_of(self, agent: str) -> list[Memory]:
+        own = [self.memories[agent]] if agent and agent in self.memories else []
+        return [self.memories[EVERYONE], *own]
+
+
+class Indexer:
+    def __init__(self, encoder: Encoder, phrasebook: Phrasebook, stop: threading.Event) -> None:
+        self._encoder, self._phrasebook, self._stop = encoder, phrasebook, stop
+        self._descriptions: dict[str, Floats] = {}
+        self._examples: dict[str, Example] = {}
+        self._taught: dict[str, Taught] = {}
+        self._mark: object = None
+
+    def refreshed(self, before: Snapshot | None, lexicon: Lexicon) -> Snapshot:
+        """`before` itself if nothing has changed."""
+        mark = Lesson.objects.aggregate(Count("id"), Max("id"))
+        if before and before.index.lexicon is lexicon:
+            if mark == self._mark:
+                return before
+            index, kept = before.index, before.memories
+        else:
+            index, kept = self._index(lexicon), {}
+
+        taught = _all_taught(lexicon)
+        self._load_examples(text for each in taught.values() for texts in each.values() for text in texts)
+        memories = {
+            agent: kept[agent]
+            if agent in kept and each == self._taught.get(agent)
+            else Memory(index, {point: [self._examples[text] for text in texts] for point, texts in each.items()})
+            for agent, each in taught.items()
+        }
+        self._taught, self._mark = taught, mark
+        return Snapshot(index, memories)
+
+    def _index(self, lexicon: Lexicon) -> Index:
+        texts = [text for entry in lexicon.entries for text in entry.card.texts]
+        known = self._descriptions
+        known |= embed(self._encoder, (text for text in texts if text not in known), "document", self._stop)
+        self._descriptions = {text: known[text] for text in texts}
+        return Index(lexicon, self._phrasebook, known.__getitem__)
+
+    def _load_examples(self, wanted: Iterable[str]) -> None:
+        texts, known = set(wanted), self._examples
+        for text, vector in embed(self._encoder, texts - known.keys(), "query", self._stop).items():
+            known[text] = Example(self._phrasebook.as_intent(vector), Bag.of(terms(text)))
+        self._examples = {text: known[text] for text in texts}
+
+
+def _all_taught(lexicon: Lexicon) -> dict[str, Taught]:
+    taught: dict[str, Taught] = defaultdict(dict)
+    taught[EVERYONE] = {name: list(card.examples) for name, card in lexicon.cards.items() if card.examples}
+    for agent, point, intent in Lesson.objects.order_by("id").values_list("agent", "point", "intent"):
+        if point in lexicon.rows:
+            taught[agent].setdefault(point, []).append(intent)
+    return dict(taught)

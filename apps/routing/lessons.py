@@ -1,0 +1,122 @@
+"""Every change to what the router has learned."""
+
+import time
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.access.people import Actor
+from apps.audit.changes import journal
+from apps.core.errors import Forbidden, Invalid
+from apps.core.masking import MASK, for_ledger
+from apps.registry.models import ReachPoint
+from apps.routing.models import Embedding, Lesson
+from apps.routing.vectors import BATCH, digest
+
+LONGEST_LESSON = 600
+PER_AGENT_AND_POINT = 20
+PER_AGENT = 2000
+REPLACE_EVERY = timedelta(hours=1)
+
+Taught = tuple[str, str]  # The point, and an intent that means it.
+
+
+def tidy(intent: str) -> str:
+    return " ".join(intent.replace("\0", " ").split())[:LONGEST_LESSON]
+
+
+def prepare(actor: Actor, rows: Sequence[tuple[str, str, str, object]]) -> list[Taught]:
+    """Checks (place, point, intent, params) rows, all at once, and masks each intent as the ledger would."""
+    points = ReachPoint.objects.current().select_related("system__namespace")
+    named = points.in_bulk({point for _, point, _, _ in rows}, field_name="name")
+    faults, taught = [], []
+    for place, name, intent, params in rows:
+        point = named.get(name)
+        if point is None or not actor.owns(point.system.namespace.name):
+            faults.append(
+                (
+                    place,
+                    f"there is no ReachPoint named {name[:100]}{'' if actor.is_administrator else ' that you own'}.",
+                )
+            )
+            continue
+        masked = tidy(for_ledger({"intent": intent}, point.spec.get("sensitive_fields", ()), params)["intent"])
+        if not masked.replace(MASK, "").strip():
+            faults.append((place, "the intent is empty once its sensitive values are masked."))
+        taught.append((name, masked))
+    if faults:
+        raise Invalid(faults[:50])
+    return list(dict.fromkeys(taught))
+
+
+def teach(actor: Actor, taught: Sequence[Taught]) -> int:
+    """Stores what `prepare` returned, for every agent, in place of what those intents meant before. Counts the new."""
+    wanted = {(point, digest(intent)): intent for point, intent in taught}
+    digests = sorted({key for _, key in wanted})
+    with journal(actor.name) as book:
+        for start in range(0, len(digests), BATCH):
+            before = owned(actor).filter(digest__in=digests[start : start + BATCH])
+            rows = before.values_list("id", "agent", "point", "digest")
+            replaced = [pk for pk, agent, point, key in rows if agent or wanted.pop((point, key), None) is None]
+            Lesson.objects.filter(id__in=replaced).delete()
+        Lesson.objects.bulk_create(
+            [
+                Lesson(point=point, intent=text, digest=key, taught_by=actor.name)
+                for (point, key), text in wanted.items()
+            ],
+            batch_size=BATCH,
+        )
+        points = sorted({point for point, _ in taught})
+        book.record("routing.taught", points[0] if len(points) == 1 else "", intents=len(wanted), points=points[:200])
+    return len(wanted)
+
+
+def correct(actor: Actor, intent: str, point: str) -> None:
+    teach(actor, prepare(actor, [("", point, intent, None)]))
+
+
+def owned(actor: Actor) -> QuerySet[Lesson]:
+    if actor.is_administrator:
+        return Lesson.objects.all()
+    return Lesson.objects.filter(
+        point__in=ReachPoint.objects.filter(system__namespace__name__in=actor.owned).values("name")
+    )
+
+
+def forget(actor: Actor, ids: Iterable[int]) -> int:
+    wanted = set(ids)
+    with journal(actor.name) as book:
+        rows = list(owned(actor).filter(id__in=wanted))
+        if Lesson.objects.filter(id__in=wanted).count() > len(rows):
+            raise Forbidden("Only an owner of the ReachPoint may delete what was learned about it.")
+        _delete(rows)
+        for point in sorted({row.point for row in rows}):
+            book.record("routing.forgotten", point, intents=sum(row.point == point for row in rows))
+    return len(rows)
+
+
+def _delete(rows: Sequence[Lesson]) -> None:
+    Lesson.objects.filter(id__in=[row.id for row in rows]).delete()
+    Embedding.objects.filter(digest__in=[row.digest for row in rows]).delete()
+
+
+def keep_from_call(agent: str, point: str, intent: str) -> float:
+    """Keeps an agent's own lesson if there is room. Returns the time before which there will be none for this point."""
+    key = digest(intent)
+    if Lesson.objects.filter(digest=key, agent="").exists():
+        return 0  # An owner has said what it means.
+    mine = Lesson.objects.filter(agent=agent)
+    kept = list(mine.filter(point=point).order_by("id"))
+    if any(row.digest == key for row in kept):
+        return 0
+    is_full = len(kept) >= PER_AGENT_AND_POINT or mine.count() >= PER_AGENT
+    if is_full and (not kept or timezone.now() - kept[-1].created_at < REPLACE_EVERY):
+        return time.time() + REPLACE_EVERY.total_seconds()
+    with transaction.atomic():
+        if is_full:
+            _delete(kept[: max(len(kept) - PER_AGENT_AND_POINT, 0) + 1])
+        Lesson.objects.bulk_create([Lesson(point=point, intent=intent, digest=key, agent=agent)], ignore_conflicts=True)
+    return 0

@@ -1,0 +1,115 @@
+"""The part of the index that needs no model: each point's words and parameter names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apps.core.shapes import Shape
+from apps.routing.arrays import Floats
+from apps.routing.cards import Card
+from apps.routing.lexical import Bag, Bm25, concepts, terms
+from apps.routing.phrasebook import bag, common_wording
+
+MOST_KEYS = 64
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The terms of an intent, a point or a `not_for`."""
+
+    words: Bag
+    synonyms: Bag
+    both: Bag
+
+    @classmethod
+    def of(cls, text: str) -> "Wording":
+        words, synonyms = Bag.of(terms(text)), Bag.of(concepts(text))
+        return cls(words, synonyms, Bag(*map(np.concatenate, zip(words, synonyms, strict=True))))
+
+
+@dataclass(frozen=True)
+class Entry:
+    card: Card
+    wording: Wording
+    not_for: Wording | None
+    keys: dict[str, bool]  # Whether each is required.
+
+    @classmethod
+    def of(cls, card: Card) -> "Entry":
+        shape = Shape(card.params_schema)
+        needed = shape.required - shape.defaults.keys()
+        keys = {_folded(name): name in needed for name in (*shape.properties, *needed)}
+        own = Wording(Bag.of(terms(card.wording)), Bag.of(concepts(card.headline)), bag(card.headline))
+        if not card.not_for:
+            return cls(card, own, None, keys)
+        # "Not for cancelling an order" must not count the word "order" against order.get.
+        said = Wording.of(card.not_for)
+        not_for = Wording(
+            said.words.without(own.words), said.synonyms.without(own.synonyms), said.both.without(own.both)
+        )
+        return cls(card, own, not_for, keys)
+
+
+def _folded(key: str) -> str:
+    return re.sub(r"[-_ ]", "", key[:100].lower())
+
+
+def keys_of(params: Mapping[str, object] | None) -> frozenset[str]:
+    """Only the names of parameters steer routing: a bad value must not send a call elsewhere."""
+    stated = [key for key, value in (params or {}).items() if value is not None]
+    return frozenset(map(_folded, stated[:MOST_KEYS]))
+
+
+class Lexicon:
+    """Rows are the points in order, followed by one row for each `not_for`, which is scored like a point."""
+
+    def __init__(self, cards: Mapping[str, Card], before: "Lexicon | None" = None) -> None:
+        known = {entry.card.name: entry for entry in before.entries} if before else {}
+        self.cards = cards
+        self.entries = [
+            known[name] if name in known and known[name].card == card else Entry.of(card)
+            for name, card in sorted(cards.items())
+        ]
+        self.names = [entry.card.name for entry in self.entries]
+        self.rows = {name: row for row, name in enumerate(self.names)}
+        self.actions = np.array([entry.card.action for entry in self.entries], str)
+        self.excluding = np.flatnonzero([entry.not_for is not None for entry in self.entries])
+        self.wordings = [entry.wording for entry in self.entries]
+        self.wordings += [entry.not_for for entry in self.entries if entry.not_for]
+        self.words = Bm25([each.words for each in self.wordings], common_wording())
+        self.synonyms = Bm25([each.synonyms for each in self.wordings], common_wording())
+
+        holders: dict[tuple[str, bool], list[int]] = defaultdict(list)
+        for row, entry in enumerate(self.entries):
+            for key in entry.keys.items():
+                holders[key].append(row)
+        self._holders = {key: np.array(rows) for key, rows in holders.items()}
+        self._required = np.array([sum(entry.keys.values()) for entry in self.entries], np.float32)
+        self._declared = np.array([max(len(entry.keys), 1) for entry in self.entries], np.float32)
+        self.mask = lru_cache(maxsize=256)(_Masks(self.names))
+
+    def fit(self, keys: frozenset[str]) -> dict[str, Floats]:
+        """How well the supplied parameter names suit each point, in three measures from 0 to 1."""
+        required, optional = np.zeros((2, len(self.names)), np.float32)
+        for key in keys:
+            for is_required, counts in ((True, required), (False, optional)):
+                if (rows := self._holders.get((key, is_required))) is not None:
+                    counts[rows] += 1
+        known = required + optional
+        complete = (known == len(keys)) & (required == self._required)
+        return {"known": known / len(keys), "complete": complete.astype(np.float32), "covered": known / self._declared}
+
+
+@dataclass(frozen=True)
+class _Masks:
+    """Apart from the lexicon, so that its cache makes no cycle that would keep an old index in memory."""
+
+    names: Iterable[str]
+
+    def __call__(self, allowed: frozenset[str]) -> NDArray[np.bool_]:
+        return np.array([name in allowed for name in self.names], bool)

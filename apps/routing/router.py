@@ -1,0 +1,272 @@
+"""Intent to ReachPoint. The pipeline's whole view of routing is `Router`."""
+
+import asyncio
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, Literal
+
+import numpy as np
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DatabaseError, InterfaceError, connection
+
+from apps.routing import gate, lessons, vectors
+from apps.routing.arrays import best
+from apps.routing.cards import Card
+from apps.routing.encoder import Encoder, ModelError, exported
+from apps.routing.gate import Decision, Match
+from apps.routing.index import Intent
+from apps.routing.indexer import Indexer, Snapshot
+from apps.routing.lexicon import Lexicon, Wording, keys_of
+from apps.routing.outcomes import Outcomes
+from apps.routing.phrasebook import Phrasebook
+from apps.routing.scoring import Scores, against, by_words
+from apps.routing.tuning import Tuning, fitted
+
+__all__ = ["Card", "Decision", "Match", "Router", "RouterUnavailable"]
+
+logger = logging.getLogger(__name__)
+POLL_S = 0.5
+INDEX_PATIENCE_S = 3
+RETRY_MODEL_S = 300
+REMEMBERED = 2048
+OTHER_MODEL_CAUTION = 0.25  # The gate was fitted with one model; with another, this share of the doubt is not allowed.
+Params = Mapping[str, Any] | None
+
+
+class RouterUnavailable(Exception):
+    pass
+
+
+def configured_tuning() -> Tuning:
+    try:
+        tuning = Tuning.parse(settings.REACH_ROUTING)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"REACH_ROUTING: {error}") from None
+    if settings.REACH_MODEL == fitted().model or "run_at" in settings.REACH_ROUTING:
+        return tuning
+    return replace(tuning, run_at=tuning.run_at + OTHER_MODEL_CAUTION * (1 - tuning.run_at))
+
+
+class Model:
+    """The encoder with its phrasebook. A process loads each model once, however many routers it makes."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder, self.phrasebook = encoder, Phrasebook(encoder)
+        self.understand = lru_cache(maxsize=REMEMBERED)(self._understand)
+
+    def _understand(self, text: str) -> Intent:
+        return Intent.of(text, self.encoder.encode(self.encoder.prompted(text, "query")), self.phrasebook)
+
+
+_model_in = lru_cache(maxsize=1)(lambda folder: Model(Encoder(folder)))
+
+
+def load_model(stop: threading.Event) -> Model:
+    """Blocks; the first time on a machine, for as long as the download and the export take."""
+    if not settings.REACH_MODEL:
+        raise RouterUnavailable("No embedding model is set (REACH_MODEL is empty).")
+    try:
+        return _model_in(exported(settings.REACH_MODEL, settings.REACH_MODEL_CACHE, stop))
+    except Exception as error:  # onnxruntime and tokenizers have no base class of their own.
+        if not stop.is_set():
+            hint = (
+                "" if isinstance(error, ModelError | OSError) else f" Delete {settings.REACH_MODEL_CACHE} to renew it."
+            )
+            logger.error("The embedding model %s cannot be loaded: %s%s", settings.REACH_MODEL, error, hint)
+        raise RouterUnavailable(
+            "The embedding model (REACH_MODEL) cannot be loaded; the gateway's log says why."
+        ) from error
+
+
+class Router:
+    def __init__(self) -> None:
+        self.tuning = configured_tuning()
+        self._cards: Mapping[str, Card] = {}
+        self._updated = 0.0
+        self._lexicon = Lexicon(self._cards)
+        self._model: Model | None = None
+        self._snapshot: Snapshot | None = None
+        self._problem = ""
+        self._outcomes = Outcomes()
+        self._heard: deque[tuple[str, str, str]] = deque(maxlen=1000)
+        self._no_room_until: dict[tuple[str, str], float] = {}
+        self._wake, self._stop = threading.Event(), threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "route")
+
+    @property
+    def state(self) -> Literal["loading", "ready", "unavailable"]:
+        if self._problem:
+            return "unavailable"
+        return "ready" if self._snapshot and self._snapshot.index.lexicon.cards is self._cards else "loading"
+
+    def start(self) -> None:
+        if not settings.REACH_MODEL:
+            self._problem = "No embedding model is set (REACH_MODEL is empty)."
+        self._threads = [
+            threading.Thread(target=job, name="router", daemon=True) for job in (self._load, self._keep_up)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._wake.set()
+        for thread in self._threads:
+            thread.join(5)
+        self._pool.shutdown(wait=False)
+
+    def wait_until_ready(self) -> None:
+        """For commands. Raises RouterUnavailable if it never will be."""
+        while self.state == "loading":
+            time.sleep(0.02)
+        if self._problem:
+            raise RouterUnavailable(self._problem)
+
+    def update(self, cards: Mapping[str, Card]) -> None:
+        if cards != self._cards:  # Quick, since an unchanged card is the same object.
+            self._updated, self._cards = time.monotonic(), dict(cards)
+            self._wake.set()
+
+    async def search(
+        self, query: str, params: Params, allowed: frozenset[str], limit: int, *, agent: str = ""
+    ) -> list[Match]:
+        await self._let_index_catch_up()
+        work = partial(self.search_now, query, params, allowed, limit, agent=agent)
+        return await asyncio.get_running_loop().run_in_executor(self._pool, work)
+
+    async def decide(
+        self, intent: str, params: Params, allowed: frozenset[str], action: str | None = None, *, agent: str = ""
+    ) -> Decision:
+        """`agent` brings in what that agent's own calls have taught."""
+        if self._model:
+            await self._let_index_catch_up()
+        known = self._current(allowed)[1].decisions
+        key = (intent, keys_of(params), allowed, action, agent)
+        if (decision := known.get(key)) is None:
+            work = partial(self.decide_now, intent, params, allowed, action, agent=agent)
+            decision = await asyncio.get_running_loop().run_in_executor(self._pool, work)
+            if decision.verdict == "run":  # The order of a shortlist moves with success rates.
+                if len(known) >= REMEMBERED:
+                    known.clear()
+                known[key] = decision
+        return decision
+
+    def search_now(
+        self, query: str, params: Params, allowed: frozenset[str], limit: int, *, agent: str = ""
+    ) -> list[Match]:
+        """`search`, in the caller's thread."""
+        try:
+            scores = self._scores(query, params, allowed, None, agent, self.tuning)
+        except RouterUnavailable:
+            return self._search_by_words(query, allowed, limit)
+        permitted = np.flatnonzero(scores.index.lexicon.mask(allowed))
+        return self._outcomes.ordered(gate.matches(scores, permitted[best(scores.total[permitted], limit)]))
+
+    def decide_now(
+        self,
+        intent: str,
+        params: Params,
+        allowed: frozenset[str],
+        action: str | None = None,
+        *,
+        agent: str = "",
+        tuning: Tuning | None = None,
+    ) -> Decision:
+        """`decide`, in the caller's thread, and under other settings if given."""
+        scores = self._scores(intent, params, allowed, action, agent, tuning or self.tuning)
+        decision = gate.judge(scores, scores.index.lexicon.mask(allowed), tuning or self.tuning)
+        if decision.verdict == "run":
+            return decision
+        return replace(decision, matches=self._outcomes.ordered(decision.matches))
+
+    def learn(self, *, agent: str, point: str, intent: str) -> None:
+        if agent and settings.REACH_MODEL and self._no_room_until.get((agent, point), 0) < time.time():
+            self._heard.append((agent, point, intent))
+
+    def note_outcome(self, point: str, ok: bool) -> None:
+        self._outcomes.note(point, ok)
+
+    def _scores(
+        self, text: str, params: Params, allowed: frozenset[str], action: str | None, agent: str, tuning: Tuning
+    ) -> Scores:
+        model, snapshot = self._current(allowed)
+        return Scores(
+            snapshot.index, model.understand(text), keys_of(params), action, snapshot.memories_of(agent), tuning
+        )
+
+    def _search_by_words(self, query: str, allowed: frozenset[str], limit: int) -> list[Match]:
+        lexicon = self._lexicon
+        both = by_words(lexicon, Wording.of(query), self.tuning)
+        own, not_for = np.split(both, [len(lexicon.names)])
+        scores = own + against(lexicon, own, not_for)
+        found = np.flatnonzero(lexicon.mask(allowed) & (own > 0))
+        ranked = ((lexicon.names[row], float(scores[row])) for row in found[best(scores[found], limit)])
+        return [Match(name, score, {"words": score}) for name, score in ranked]
+
+    def _current(self, allowed: frozenset[str]) -> tuple[Model, Snapshot]:
+        """The index, unless it lacks the present form of a point in `allowed`."""
+        model, snapshot, cards = self._model, self._snapshot, self._cards
+        if model is None:
+            raise RouterUnavailable(self._problem or "The embedding model is still loading.")
+        if snapshot is not None:
+            indexed = snapshot.index.lexicon.cards
+            if indexed is cards or all(indexed.get(name) == cards.get(name) for name in allowed):
+                return model, snapshot
+        raise RouterUnavailable("New or changed ReachPoints are still being indexed.")
+
+    async def _let_index_catch_up(self) -> None:
+        while time.monotonic() < self._updated + INDEX_PATIENCE_S:
+            if self.state == "ready" or (self._model is None and self._lexicon.cards is self._cards):
+                return
+            await asyncio.sleep(0.01)
+
+    def _load(self) -> None:
+        while self._model is None:
+            try:
+                self._model, self._problem = load_model(self._stop), ""
+                self._wake.set()
+            except RouterUnavailable as error:
+                self._problem = str(error)
+                if self._stop.wait(RETRY_MODEL_S):
+                    return
+
+    def _keep_up(self) -> None:
+        indexer = None
+        while not self._stop.is_set():
+            self._wake.clear()
+            try:
+                if self._lexicon.cards is not self._cards:
+                    self._lexicon = Lexicon(self._cards, self._lexicon)
+                if self._model:
+                    indexer = indexer or Indexer(self._model.encoder, self._model.phrasebook, self._stop)
+                    self._refresh(indexer)
+            except vectors.Stopped:
+                break
+            except (DatabaseError, InterfaceError) as error:
+                logger.debug("The router cannot reach the store: %s", error)  # The gateway reports that itself.
+                connection.close()
+            except Exception:
+                logger.exception("The router cannot index the catalogue.")
+                self._problem = "The catalogue cannot be indexed; the gateway's log says why."
+                self._wake.wait(RETRY_MODEL_S)
+            self._wake.wait(POLL_S)
+        connection.close()
+
+    def _refresh(self, indexer: Indexer) -> None:
+        heard = dict.fromkeys(self._heard.popleft() for _ in range(min(len(self._heard), 200)))
+        for agent, point, intent in heard:
+            if self._no_room_until.get((agent, point), 0) < time.time():
+                self._no_room_until[agent, point] = lessons.keep_from_call(agent, point, lessons.tidy(intent))
+        is_first = self._snapshot is None
+        self._snapshot, self._problem = indexer.refreshed(self._snapshot, self._lexicon), ""
+        if is_first:
+            vectors.drop_unused()

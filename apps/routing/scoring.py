@@ -1,0 +1,88 @@
+"""Scores every point for one request."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from apps.routing.arrays import Floats
+from apps.routing.index import Index, Intent, Memory
+from apps.routing.lexicon import Lexicon, Wording
+from apps.routing.tuning import Tuning, fitted
+
+STATED_ACTION = 0.08
+# A `not_for` counts once it suits the intent nearly as well as the point itself does.
+NOT_FOR_FROM, NOT_FOR_WEIGHT = 0.85, 1.5
+AGENTS_OWN = 0.7  # What an agent taught itself yields to what an owner says.
+
+
+def by_words(lexicon: Lexicon, wording: Wording, tuning: Tuning) -> Floats:
+    weights = fitted().score
+    words, synonyms = lexicon.words.scores(wording.words), lexicon.synonyms.scores(wording.synonyms)
+    return tuning.words * (weights["words"] * words + weights["synonyms"] * synonyms)
+
+
+def against(lexicon: Lexicon, own: Floats, not_for: Floats) -> Floats:
+    """What each point loses to its `not_for`."""
+    loss = np.zeros(len(own), np.float32)
+    excess = not_for - NOT_FOR_FROM * np.maximum(own[lexicon.excluding], 0)
+    loss[lexicon.excluding] = -NOT_FOR_WEIGHT * np.maximum(excess, 0)
+    return loss
+
+
+class Scores:
+    """`said` comes from the intent alone; `total` adds the parameters' names and the stated action."""
+
+    def __init__(
+        self,
+        index: Index,
+        intent: Intent,
+        keys: frozenset[str],
+        action: str | None,
+        memories: Sequence[Memory],
+        tuning: Tuning,
+    ) -> None:
+        lexicon, reading, weights = index.lexicon, intent.reading, fitted().score
+        size = len(lexicon.names)
+        self.index, self.intent = index, intent
+        # One pass over the vectors serves both meaning and everyday wording; `parts` separates them.
+        dense = index.vectors @ (reading.vector + tuning.everyday * weights["formal"] * reading.formal)
+        dense += tuning.everyday * weights["kinship"] * (reading.chances @ index.kinship[reading.likeliest])
+        self._dense, self.words = dense, by_words(lexicon, intent.wording, tuning)
+        described = dense + self.words
+
+        self.examples, self.params, self.action = np.zeros((3, size), np.float32)
+        for memory, trust in zip(memories, (1, AGENTS_OWN), strict=False):
+            if len(memory.rows):
+                found = tuning.examples * trust * memory.scores(intent)
+                self.examples[memory.rows] = np.maximum(self.examples[memory.rows], found)
+        own = described[:size] + self.examples
+        self.not_for = against(lexicon, own, described[size:])
+        self.said = own + self.not_for
+
+        self.fit = lexicon.fit(keys) if keys else {}
+        for name, measure in self.fit.items():
+            self.params += tuning.params * weights[name] * measure
+        if action:
+            self.action[lexicon.actions == action] = STATED_ACTION
+        self.total = self.said + self.params + self.action
+
+    def meaning(self, row: int) -> float:
+        return float(self.index.vectors[row] @ self.intent.reading.vector)
+
+    def parts(self, row: int, *, hinted: bool = True) -> dict[str, float]:
+        """They add up to `total`, or without the hints to `said`."""
+        meaning = self.meaning(row)
+        return {
+            "meaning": meaning,
+            "everyday": float(self._dense[row]) - meaning,
+            "words": float(self.words[row]),
+            "examples": float(self.examples[row]),
+            "not_for": float(self.not_for[row]),
+            "params": float(self.params[row]) if hinted else 0.0,
+            "action": float(self.action[row]) if hinted else 0.0,
+        }
+
+    def is_excluded(self, row: int) -> bool:
+        """Whether the point's `not_for` suits the intent better than the point does."""
+        own = self.said[row] - self.not_for[row]
+        return bool(-self.not_for[row] > NOT_FOR_WEIGHT * (1 - NOT_FOR_FROM) * max(own, 0))

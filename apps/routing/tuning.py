@@ -1,0 +1,52 @@
+"""The router's numbers: the fitted weights in `weights.json`, and the few settings that an operator may change."""
+
+import json
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+
+WEIGHTS_FILE = Path(__file__).with_name("weights.json")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Written by `benchmarks/routing_fit.py`."""
+
+    model: str
+    score: dict[str, float]
+    right: dict[str, float]  # The gate: is the winner the point that was meant?
+    present: dict[str, float]  # The gate: does anything here fit at all?
+
+
+@cache
+def fitted() -> Weights:
+    return Weights(**json.loads(WEIGHTS_FILE.read_text()))
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Two thresholds on the gate's chances, and a multiplier for each optional part of the score."""
+
+    run_at: float = 0.8
+    no_match_below: float = 0.4
+    everyday: float = 1
+    words: float = 1
+    examples: float = 1
+    params: float = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Tuning":
+        """From `run_at=0.9, words=0.5`. Raises ValueError with the cause."""
+        names = [field.name for field in fields(cls)]
+        values = {}
+        for name, _, value in (pair.partition("=") for pair in text.replace(",", " ").split()):
+            if name not in names:
+                raise ValueError(f"{name} is not a router setting. Known: {', '.join(names)}.")
+            most = 1 if name in ("run_at", "no_match_below") else 3
+            if not value.replace(".", "", 1).isdecimal() or float(value) > most:
+                raise ValueError(f"{name} must be a number from 0 to {most}, as in {name}=0.9.")
+            values[name] = float(value)
+        return cls(**values)
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value:g}" for name, value in vars(self).items())

@@ -1,0 +1,56 @@
+"""The labelled catalogues that the routing benchmarks share."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import django
+
+if TYPE_CHECKING:
+    from apps.routing.cards import Card
+
+OWN = Path(__file__).with_name("data")
+PUBLIC = ("toole", "bfcl", "acezh", "seal")
+OFFICE = ("workplace", "shop", "operations")
+HELD_OUT = ("campus",)
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    cards: dict[str, "Card"]
+    queries: list[Row]
+    feedback: list[Row]
+
+
+def set_up() -> None:
+    """Django, on a store of its own unless REACH_HOME names one; a kept one saves embedding everything again."""
+    os.environ.setdefault("REACH_HOME", tempfile.mkdtemp(prefix="reach-routing-"))
+    os.environ["DJANGO_SETTINGS_MODULE"] = "reach_platform.settings"
+    django.setup()
+    from apps.core.commands import prepare_store
+
+    prepare_store()
+
+
+def load(name: str, public: Path) -> Dataset:
+    """`zh-en` is toole with its Chinese intents."""
+    from apps.routing.cards import Card
+
+    folder = OWN / name if (OWN / name).exists() else public / name.replace("zh-en", "toole")
+    cards = {
+        tool["name"]: Card(
+            tool["name"], name, tool.get("action", "read"), tool["description"], "", (), tool["params_schema"]
+        )
+        for tool in _rows(folder / "tools.jsonl")
+    }
+    queries = _rows(folder / ("dev_zh.jsonl" if name == "zh-en" else "dev.jsonl"))
+    return Dataset(name, cards, queries, _rows(folder / "feedback.jsonl"))
+
+
+def _rows(path: Path) -> list[Row]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
