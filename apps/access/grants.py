@@ -1,0 +1,41 @@
+"""Who may call what. Nothing is allowed unless something here says so."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from apps.access.specs import AgentSpec, Grant, RoleSpec
+from apps.core.codec import Document
+from apps.core.names import matches
+
+
+@dataclass(frozen=True, slots=True)
+class Door:
+    """The facts about a ReachPoint that decide who gets in."""
+
+    name: str
+    namespace: str
+    action: str
+    roles: tuple[str, ...] = ()
+    scope: str | None = None
+
+    @classmethod
+    def of(cls, spec: Document, namespace: str) -> "Door":
+        access = spec.get("access", {})
+        return cls(spec["name"], namespace, spec["action"], tuple(access.get("roles", ())), access.get("scope"))
+
+
+def grant_opens(grant: Grant, door: Door) -> bool:
+    return (door.action in grant.actions or "*" in grant.actions) and matches(door.name, grant.target)
+
+
+def role_opens(role: RoleSpec, door: Door) -> bool:
+    return role.name in door.roles or door.scope in role.scopes or any(grant_opens(g, door) for g in role.grants)
+
+
+def roles_of(agent: AgentSpec, roles: Mapping[str, RoleSpec]) -> list[RoleSpec]:
+    return [roles[name] for name in agent.roles if name in roles]
+
+
+def is_granted(agent: AgentSpec, roles: Iterable[RoleSpec], door: Door) -> bool:
+    """`roles` are the agent's own. Policies can still say no."""
+    return door.namespace in agent.namespaces and any(role_opens(role, door) for role in roles)

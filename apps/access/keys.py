@@ -1,0 +1,85 @@
+"""Making, rotating and revoking keys."""
+
+import hashlib
+import secrets
+import string
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from apps.access.models import Agent, Key
+from apps.access.people import Actor
+from apps.audit.changes import journal
+from apps.core.errors import Code, Conflict, ReachError
+
+PREFIX_LENGTH = 12
+DEFAULT_LIFETIME = timedelta(days=365)
+DEFAULT_OVERLAP = timedelta(days=1)
+
+
+def digest(key: str) -> str:
+    """A fast hash is enough: a key has 280 random bits."""
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+def visible_keys(actor: Actor) -> QuerySet[Key]:
+    return Key.objects.filter(Q() if actor.oversees else Q(user=actor.user))
+
+
+def create_key(actor: Actor, holder: Agent | User, lifetime: timedelta | None = DEFAULT_LIFETIME) -> str:
+    """Returns the key itself, which cannot be read again."""
+    if isinstance(holder, Agent):
+        actor.require_oversight("make an agent's key")
+    elif holder != actor.user:
+        actor.require_administrator("make another person's key")
+    key = "ar_" + "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(48))
+    with journal(actor.name) as book:
+        row = Key.objects.create(
+            prefix=key[:PREFIX_LENGTH],
+            digest=digest(key),
+            agent=holder if isinstance(holder, Agent) else None,
+            user=holder if isinstance(holder, User) else None,
+            expires_at=timezone.now() + lifetime if lifetime else None,
+            revision=book.revise(),
+        )
+        book.record("key.created", str(holder), prefix=row.prefix, expires_at=row.expires_at)
+    return key
+
+
+@transaction.atomic
+def rotate_key(actor: Actor, prefix: str, overlap: timedelta = DEFAULT_OVERLAP) -> str:
+    """A new key for the same holder and as long a life; the old one works for `overlap` more."""
+    with journal(actor.name) as book:
+        old = _find(actor, prefix)
+        if old.revoked_at:
+            raise Conflict(f"The key {prefix} is revoked. Create a new one.")
+        lifetime = old.expires_at - old.created_at if old.expires_at else None
+        old.expires_at = min(filter(None, [old.expires_at, timezone.now() + overlap]))
+        old.revision = book.revise()
+        old.save()
+        holder = old.agent or User.objects.get(keys=old)
+        book.record("key.rotated", str(holder), prefix=prefix, expires_at=old.expires_at)
+    return create_key(actor, holder, lifetime)
+
+
+def revoke_key(actor: Actor, prefix: str) -> None:
+    with journal(actor.name) as book:
+        key = _find(actor, prefix)
+        if key.revoked_at is None:
+            key.revoked_at, key.revision = timezone.now(), book.revise()
+            key.save()
+            book.record("key.revoked", str(key.agent or key.user), prefix=key.prefix)
+
+
+def person_with(key: str) -> User | None:
+    row = Key.objects.select_related("user").filter(digest=digest(key), user__is_active=True).first()
+    return row.user if row and row.is_valid else None
+
+
+def _find(actor: Actor, prefix: str) -> Key:
+    if key := visible_keys(actor).filter(prefix=prefix[:PREFIX_LENGTH]).first():
+        return key
+    raise ReachError(Code.NOT_FOUND, f"No key has the prefix {prefix[:PREFIX_LENGTH]}.")

@@ -1,0 +1,130 @@
+"""People and their rights. Owners and approvers are django-guardian permissions on a namespace."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
+from django.db.models import Q, QuerySet
+from guardian.shortcuts import assign_perm, get_objects_for_user, get_users_with_perms
+from guardian.utils import get_group_obj_perms_model, get_user_obj_perms_model
+
+from apps.audit.changes import journal
+from apps.core.errors import Forbidden, Invalid
+from apps.registry.models import Namespace
+
+SECURITY = "security"
+ROLES = ("administrator", SECURITY, "member")
+OWN, APPROVE = "own_namespace", "approve_namespace"
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Whoever is changing or reading something. Make one per request: it caches the person's rights."""
+
+    user: User | None = None  # None is the command line, which acts as an administrator.
+
+    @property
+    def name(self) -> str:
+        return self.user.get_username() if self.user else "(command line)"
+
+    @property
+    def is_administrator(self) -> bool:
+        return self.user is None or (self.user.is_active and self.user.is_superuser)
+
+    @cached_property
+    def oversees(self) -> bool:
+        """Administrators and security: they see everything, and keep roles, agents and policies."""
+        if self.user is None or self.is_administrator:
+            return True
+        return self.user.is_active and self.user.groups.filter(name=SECURITY).exists()
+
+    @cached_property
+    def owned(self) -> frozenset[str]:
+        """The namespaces that name this person as an owner."""
+        return self._namespaces_with(OWN)
+
+    @cached_property
+    def approves(self) -> frozenset[str]:
+        """The namespaces whose calls this person decides. Administrators decide where nobody is named."""
+        named = self._namespaces_with(APPROVE)
+        if not self.is_administrator:
+            return named
+        return named | {row.name for row in Namespace.objects.all() if not row.spec.get("approvers")}
+
+    def _namespaces_with(self, right: str) -> frozenset[str]:
+        if self.user is None or not self.user.is_active:
+            return frozenset()
+        rows = get_objects_for_user(self.user, right, Namespace, with_superuser=False, accept_global_perms=False)
+        return frozenset(rows.values_list("name", flat=True))
+
+    def owns(self, namespace: str) -> bool:
+        return self.is_administrator or namespace in self.owned
+
+    def sees(self, namespace: str) -> bool:
+        return self.oversees or namespace in self.owned
+
+    def visible(self, namespace_field: str) -> Q:
+        """A filter for rows whose namespace's name is in `namespace_field`."""
+        return Q() if self.oversees else Q(**{f"{namespace_field}__in": self.owned})
+
+    def require_oversight(self, deed: str) -> None:
+        if not self.oversees:
+            raise Forbidden(f"Only administrators and security may {deed}.")
+
+    def require_administrator(self, deed: str) -> None:
+        if not self.is_administrator:
+            raise Forbidden(f"Only an administrator may {deed}.")
+
+
+COMMAND_LINE = Actor()
+
+
+def security_group() -> Group:
+    return Group.objects.get_or_create(name=SECURITY)[0]
+
+
+def create_person(actor: Actor, name: str, role: str, password: str, email: str = "") -> User:
+    actor.require_administrator("add people")
+    person = User(username=name, email=email, is_staff=True, is_superuser=role == "administrator")
+    person.set_password(password)
+    try:
+        person.full_clean()
+    except ValidationError as error:
+        raise Invalid((field, " ".join(texts)) for field, texts in error.message_dict.items()) from None
+    if name == SECURITY or Group.objects.filter(name=name).exists():
+        raise Invalid([("username", f"{name} is the name of a group.")])
+    with journal(actor.name) as book:
+        person.save()
+        if role == SECURITY:
+            person.groups.add(security_group())
+        book.record("person.created", name, role=role)
+    return person
+
+
+def unknown_people(names: list[str]) -> list[str]:
+    users = User.objects.filter(username__in=names).values_list("username", flat=True)
+    groups = Group.objects.filter(name__in=names).values_list("name", flat=True)
+    known = {SECURITY, *users, *groups}
+    return [name for name in names if name not in known]
+
+
+def people_named(names: list[str]) -> QuerySet[User]:
+    """The active people behind these user and group names."""
+    return User.objects.filter(Q(username__in=names) | Q(groups__name__in=names), is_active=True).distinct()
+
+
+def approvers_of(namespace: Namespace) -> QuerySet[User]:
+    if not namespace.spec.get("approvers"):
+        return User.objects.filter(is_superuser=True, is_active=True)
+    named: QuerySet[User] = get_users_with_perms(namespace, only_with_perms_in=[APPROVE])
+    return named.filter(is_active=True)
+
+
+def set_rights(namespace: Namespace, owners: list[str], approvers: list[str]) -> None:
+    security_group()
+    for model in (get_user_obj_perms_model(), get_group_obj_perms_model()):
+        model.objects.filter(object_pk=str(namespace.pk), permission__codename__in=(OWN, APPROVE)).delete()
+    for right, names in ((OWN, owners), (APPROVE, approvers)):
+        for holder in (*User.objects.filter(username__in=names), *Group.objects.filter(name__in=names)):
+            assign_perm(right, holder, namespace)

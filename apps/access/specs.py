@@ -1,0 +1,67 @@
+"""What a manifest says about roles, agents and policies."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, Field
+
+from apps.core.call import Action
+from apps.core.specs import Name, Rate, Seconds, Spec, Target, Text
+from apps.registry.specs import Credential, Declaration, OneOrMore, Url, Word
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("must be a time zone such as Asia/Shanghai or UTC") from None
+    return name
+
+
+class Grant(Spec):
+    target: Target
+    actions: Annotated[list[Action | Literal["*"]], OneOrMore] = ["read"]
+
+
+class RoleSpec(Declaration):
+    description: str = ""
+    grants: list[Grant] = []
+    scopes: Annotated[list[Word], OneOrMore] = []
+
+
+class AgentLimits(Spec):
+    rate: Rate | None = None
+    per_user: Rate | None = None
+
+
+class Webhook(Spec):
+    url: Url
+    secret: str = Field(min_length=1, repr=False)
+
+
+class AgentSpec(Declaration):
+    description: str = ""
+    roles: Annotated[list[Name], OneOrMore] = []
+    namespaces: Annotated[list[Name], OneOrMore] = []
+    mode: Literal["live", "shadow"] = "live"
+    limits: AgentLimits = AgentLimits()
+    requires_user: bool = False
+    webhook: Webhook | None = None
+
+    def credentials(self) -> Iterator[Credential]:
+        if self.webhook:
+            yield Credential(("webhook", "secret"), self.webhook.secret, self.webhook.url)
+
+
+class PolicySpec(Declaration):
+    target: Target = "*"
+    actions: Annotated[list[Action], OneOrMore, Field(min_length=1)] = ["read", "write", "execute"]
+    agents: Annotated[list[Name], OneOrMore] = []
+    when: Text | None = None
+    timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    effect: Literal["deny", "require_approval"] = "deny"
+    required: Annotated[int, Field(ge=1, le=20)] = 1
+    expires_s: Seconds = 86_400
+    mode: Literal["enforce", "log_only"] = "enforce"
+    message: str = ""

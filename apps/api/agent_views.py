@@ -1,0 +1,131 @@
+"""The agents' endpoints: asynchronous DRF views that never leave the event loop for a warm read."""
+
+from typing import Any, cast
+
+from django.http import HttpRequest, HttpResponse
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import exceptions
+from rest_framework.views import APIView
+
+from apps.api import serializers
+from apps.api.protocol import envelope_response, exception_handler, json_response
+from apps.api.serializers import Envelope, validated
+from apps.calls.models import Detail
+from apps.core.call import read_json
+from apps.core.codec import Document
+from apps.core.threads import by_weight
+from apps.gateway import formats, runtime
+from apps.gateway.call import Caller
+
+ANY_ERROR: dict[int | str, Any] = {"default": Envelope}
+
+
+class AgentView(APIView):
+    """
+    DRF's `dispatch` is synchronous and builds much that these views do not use. This one authenticates against the
+    compiled catalogue, and leaves DRF to describe the API, validate queries and shape errors.
+    """
+
+    caller: Caller
+
+    async def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:  # type: ignore[override]
+        try:
+            self.gateway, meta = runtime.current(), request.META
+            self.caller = await self.gateway.authenticate(
+                meta.get("HTTP_AUTHORIZATION", ""), "rest", meta.get("REMOTE_ADDR", "")
+            )
+            method = (request.method or "").lower()
+            if method not in ("get", "post") or not hasattr(self, method):
+                raise exceptions.MethodNotAllowed(method.upper())
+            return cast(HttpResponse, await getattr(self, method)(request, *args, **kwargs))
+        except Exception as error:
+            if response := exception_handler(error):
+                if response.status_code == 405:
+                    response["Allow"] = ", ".join(name.upper() for name in ("get", "post") if hasattr(self, name))
+                return response
+            raise
+
+
+class ReachView(AgentView):
+    @extend_schema(
+        operation_id="reach",
+        request=serializers.ReachRequest,
+        parameters=[
+            OpenApiParameter("Idempotency-Key", str, "header", description="Replays the first result for 24 h.")
+        ],
+        responses={200: Envelope, 202: Envelope, **ANY_ERROR},
+    )
+    async def post(self, request: HttpRequest) -> HttpResponse:
+        """Call a ReachPoint, by name or by intent."""
+        key = request.META.get("HTTP_IDEMPOTENCY_KEY")
+        return envelope_response(await self.gateway.reach(self.caller, request.body, key))
+
+
+class DiscoverView(AgentView):
+    @extend_schema(
+        operation_id="discover", parameters=[serializers.DiscoverQuery], responses={200: serializers.Tools, **ANY_ERROR}
+    )
+    async def get(self, request: HttpRequest) -> HttpResponse:
+        """The tools that this agent may call and that are up."""
+        return await self._discover(validated(serializers.DiscoverQuery, request.GET))
+
+    @extend_schema(
+        operation_id="discover_post", request=serializers.DiscoverBody, responses={200: serializers.Tools, **ANY_ERROR}
+    )
+    async def post(self, request: HttpRequest) -> HttpResponse:
+        """The same, with parameters as a further signal."""
+        body = read_json(request.body or b"{}")
+        return await self._discover(
+            validated(serializers.DiscoverBody, {**request.GET.dict(), **body} if isinstance(body, dict) else body)
+        )
+
+    async def _discover(self, asked: Document) -> HttpResponse:
+        query, format_name = (asked.get("query") or "").strip(), asked.get("format") or "reach"
+        listing = await self.gateway.discover(
+            self.caller, query, asked.get("params"), asked.get("limit"), asked.get("cursor")
+        )
+        tools = [formats.describe(point, format_name) for point in listing.points]
+        if query:
+            tools = [{**tool, "score": listing.scores[tool["name"]]} for tool in tools]
+        return json_response({"tools": tools, "next": listing.next})
+
+
+class CallsView(AgentView):
+    @extend_schema(
+        operation_id="calls_list", parameters=[serializers.CallsQuery], responses={200: serializers.Calls, **ANY_ERROR}
+    )
+    async def get(self, request: HttpRequest) -> HttpResponse:
+        """This agent's calls, newest first."""
+        return json_response(
+            await self.gateway.own_calls(self.caller, **validated(serializers.CallsQuery, request.GET))
+        )
+
+
+class CallView(AgentView):
+    @extend_schema(
+        operation_id="calls_get",
+        parameters=[serializers.CallQuery],
+        responses={200: Envelope, 202: Envelope, **ANY_ERROR},
+    )
+    async def get(self, request: HttpRequest, call_id: str) -> HttpResponse:
+        """A call's present envelope, under the HTTP status that it would have had."""
+        asked = validated(serializers.CallQuery, request.GET)
+        return envelope_response(await self.gateway.call_status(self.caller, call_id, asked["user"], asked["wait"]))
+
+
+class DetailView(AgentView):
+    @extend_schema(
+        operation_id="calls_detail",
+        parameters=[serializers.DetailQuery],
+        responses={200: serializers.DetailPage, **ANY_ERROR},
+    )
+    async def get(self, request: HttpRequest, call_id: str) -> HttpResponse:
+        """A page of what was cut; for a binary reply, its bytes."""
+        found = await self.gateway.detail(self.caller, call_id, **validated(serializers.DetailQuery, request.GET))
+        if not isinstance(found, Detail):
+            return json_response(found)
+        # The bytes are a system's, so no browser may run them as this origin's.
+        headers = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}
+        return HttpResponse(
+            await by_weight(len(found.sealed), lambda: found.content), found.media_type, headers=headers
+        )

@@ -1,0 +1,146 @@
+"""The catalogue's resources, for a person's key. An entry looks as it does in a manifest."""
+
+from django.http import Http404, HttpResponse
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers as s
+from rest_framework.request import Request
+
+from apps.api.people_views import A_DOCUMENT, CallPage, PersonView, describe_review
+from apps.api.protocol import json_response
+from apps.api.serializers import Plain, validated
+from apps.catalogue import changes, manifest, switches
+from apps.catalogue.manifest import Entry
+from apps.core.errors import Code, ReachError
+from apps.registry.models import Declared
+
+
+class ApplyQuery(Plain):
+    dry_run = s.BooleanField(default=False)
+    prune = s.BooleanField(default=False)
+
+
+class Reason(Plain):
+    reason = s.CharField(default="", allow_blank=True, max_length=2000)
+
+
+class Position(Reason):
+    on = s.BooleanField()
+
+
+class ChangingView(PersonView):
+    def apply(self, entries: list[Entry], status: int = 200, **options: bool) -> HttpResponse:
+        """202 when the change waits for security."""
+        report = changes.apply(
+            self.actor,
+            entries,
+            typed_secrets=True,
+            dry_run=options.get("dry_run", False),
+            prune=options.get("prune", False),
+        )
+        result = {"changes": [change.as_document() for change in report.changes], "warnings": report.warnings}
+        if report.review:
+            return json_response(
+                {"ok": False, "status": "pending", **result, "review": describe_review(report.review)}, 202
+            )
+        return json_response(
+            {"ok": True, "status": "dry_run" if options.get("dry_run") else "succeeded", **result}, status
+        )
+
+
+def _document(request: Request) -> dict[str, object]:
+    if not isinstance(request.data, dict):
+        raise ReachError(Code.BAD_REQUEST, "The request must be a JSON object.")
+    return dict(request.data)
+
+
+class ManifestView(ChangingView):
+    @extend_schema(operation_id="manifest_export", responses=A_DOCUMENT)
+    def get(self, request: Request) -> HttpResponse:
+        """All that this person can see, as a manifest."""
+        return json_response(manifest.export(self.actor))
+
+    @extend_schema(operation_id="manifest_apply", request=dict, parameters=[ApplyQuery], responses=A_DOCUMENT)
+    def post(self, request: Request) -> HttpResponse:
+        """Apply a manifest, all or nothing."""
+        options = validated(ApplyQuery, request.query_params)
+        return self.apply(manifest.entries_of(request.data), 200, **options)
+
+
+class SectionView(ChangingView):
+    section = ""
+
+    @extend_schema(parameters=[CallPage], responses=A_DOCUMENT)
+    def get(self, request: Request) -> HttpResponse:
+        """The entries that this person can see, by name."""
+        asked = validated(CallPage, request.query_params)
+        rows = list(
+            manifest.visible_rows(self.actor, self.section)
+            .filter(name__gt=asked["cursor"])
+            .order_by("name")[: asked["limit"] + 1]
+        )
+        following = rows[-2].name if len(rows) > asked["limit"] else None
+        return json_response({self.section: [row.as_entry() for row in rows[: asked["limit"]]], "next": following})
+
+    @extend_schema(request=dict, responses={201: dict, **A_DOCUMENT})
+    def post(self, request: Request) -> HttpResponse:
+        """Create an entry; its name must be free."""
+        return self.apply([Entry.of(self.section, _document(request), expected="new")], 201)
+
+
+class EntryView(ChangingView):
+    section = ""
+
+    def _row(self, name: str) -> Declared:
+        row: Declared | None = manifest.visible_rows(self.actor, self.section).filter(name=name).first()
+        if row is None:
+            raise Http404
+        return row
+
+    def _expected(self) -> str | None:
+        return self.request.headers.get("If-Match", "").strip('"') or None
+
+    @extend_schema(responses=A_DOCUMENT)
+    def get(self, request: Request, name: str) -> HttpResponse:
+        """One entry. Send its ETag back as If-Match, and a change that someone else made meanwhile is not lost."""
+        row = self._row(name)
+        return json_response(row.as_entry(), headers={"ETag": f'"{manifest.edit_token(row)}"'})
+
+    @extend_schema(request=dict, responses=A_DOCUMENT)
+    def put(self, request: Request, name: str) -> HttpResponse:
+        """Create or replace an entry."""
+        document = {"name": name, **_document(request)}
+        if document["name"] != name:
+            raise ReachError(Code.BAD_REQUEST, "The entry's name differs from the one in the URL.")
+        return self.apply([Entry.of(self.section, document, self._expected())])
+
+    @extend_schema(responses=A_DOCUMENT)
+    def delete(self, request: Request, name: str) -> HttpResponse:
+        """Archive an entry."""
+        return self.apply([Entry(self.section, self._row(name).name, expected=self._expected())])
+
+
+class SwitchView(PersonView):
+    section = ""
+
+    @extend_schema(request=Position, responses=A_DOCUMENT)
+    def post(self, request: Request, name: str = "") -> HttpResponse:
+        """A kill switch."""
+        asked = validated(Position, request.data)
+        if self.section:
+            switches.set_switch(self.actor, self.section, name, **asked)
+        else:
+            switches.set_writes(self.actor, **asked)
+        return json_response({"ok": True, "on": asked["on"]})
+
+
+class CircuitView(PersonView):
+    trips = False
+
+    @extend_schema(request=Reason, responses=A_DOCUMENT)
+    def post(self, request: Request, name: str) -> HttpResponse:
+        """Trip a point's circuit, or reset it."""
+        if self.trips:
+            switches.trip_circuit(self.actor, name, **validated(Reason, request.data))
+        else:
+            switches.reset_circuit(self.actor, name)
+        return json_response({"ok": True, "state": "open" if self.trips else "closed"})

@@ -1,0 +1,93 @@
+"""What all REST views share: JSON in and out, people's keys, and one shape for every error."""
+
+from collections.abc import Mapping
+from typing import IO, Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpResponse
+from rest_framework import authentication, exceptions, negotiation, parsers, renderers
+from rest_framework.request import Request
+
+from apps.access.keys import person_with
+from apps.core import codec
+from apps.core.call import new_id, read_json
+from apps.core.envelope import Envelope, failure, http_status
+from apps.core.errors import Code, ReachError
+from apps.core.threads import store_away
+from apps.gateway import runtime
+
+
+def json_response(document: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> HttpResponse:
+    return HttpResponse(codec.encode(document), "application/json", status, headers=headers)
+
+
+def envelope_response(envelope: Envelope, status: int | None = None) -> HttpResponse:
+    headers = {"Retry-After": str(envelope["retry_after_s"])} if "retry_after_s" in envelope else {}
+    if envelope.get("error_code") == Code.UNAUTHENTICATED:
+        headers["WWW-Authenticate"] = "Bearer"
+    return json_response(envelope, status or http_status(envelope), headers)
+
+
+def error_response(error: ReachError, status: int | None = None) -> HttpResponse:
+    refused = {"status": "refused"} if error.code == Code.NOT_FOUND else {}  # Ours, not a system's 404.
+    return envelope_response(failure(error, call_id=new_id()) | refused, status)
+
+
+def exception_handler(error: Exception, _context: Any = None) -> HttpResponse | None:
+    match error:
+        case ReachError():
+            return error_response(error)
+        case OperationalError() | InterfaceError():
+            return error_response(store_away())
+        case Http404() | exceptions.NotFound():
+            return error_response(ReachError(Code.NOT_FOUND, "There is no such thing."))
+        case PermissionDenied() | exceptions.PermissionDenied():
+            return error_response(ReachError(Code.PERMISSION_DENIED, "You may not do this."))
+        case exceptions.ValidationError(detail=dict(detail)):
+            faults = (f"{name}: {' '.join(map(str, problems))}" for name, problems in detail.items())
+            return error_response(ReachError(Code.BAD_REQUEST, " ".join(faults)))
+        case exceptions.APIException():
+            return error_response(ReachError(Code.BAD_REQUEST, str(error.detail)), error.status_code)
+    return None
+
+
+class JSONParser(parsers.BaseParser):
+    media_type = "application/json"
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> Any:
+        return read_json(stream.read(settings.REACH_MAX_REQUEST_BYTES + 1))
+
+
+class JSONRenderer(renderers.BaseRenderer):
+    media_type, format, charset = "application/json", "json", None
+
+    def render(
+        self, data: Any, accepted_media_type: str | None = None, renderer_context: Mapping[str, Any] | None = None
+    ) -> bytes:
+        return codec.encode(data)
+
+
+class AlwaysJSON(negotiation.BaseContentNegotiation):
+    """`curl -d` labels JSON as a form, and `format` is a parameter of discover."""
+
+    def select_parser(self, request: Request, parsers: Any) -> Any:
+        return parsers[0]
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class PersonKeyAuthentication(authentication.BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, None]:
+        scheme, _, key = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        if scheme.lower() == "bearer" and (person := person_with(key.strip())):
+            return person, None
+        runtime.note_failed_sign_in(request.META.get("REMOTE_ADDR", ""), "rest")
+        raise ReachError(
+            Code.UNAUTHENTICATED, "This needs a person's valid key.", "Send it as Authorization: Bearer KEY."
+        )

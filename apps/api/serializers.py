@@ -1,0 +1,128 @@
+"""The REST API's inputs and outputs, for its OpenAPI schema and, off the hot path, for validation."""
+
+from typing import Any
+
+from rest_framework import serializers as s
+
+from apps.core.errors import Code
+from apps.gateway.formats import FORMATS
+
+ACTIONS = ["read", "write", "execute"]
+STATUSES = ["succeeded", "failed", "refused", "unknown", "pending", "shadowed", "dry_run"]
+LARGEST_ID = 2**63 - 1
+
+
+class Plain(s.Serializer[Any]):
+    """Describes a document; no model stands behind it."""
+
+
+def optional_text(help_text: str = "", **options: Any) -> s.CharField:
+    return s.CharField(
+        required=False, allow_blank=True, allow_null=True, trim_whitespace=False, help_text=help_text, **options
+    )
+
+
+class Meta(Plain):
+    session_id = optional_text(max_length=200)
+    trace_id = optional_text(max_length=200)
+    user = optional_text("The end user, as the agent asserts it.", max_length=200)
+    user_input = optional_text("What that user said, for the ledger.")
+    version = s.IntegerField(required=False, min_value=1, help_text="The version that was discovered.")
+    timeout_ms = s.IntegerField(required=False, min_value=1, help_text="Shortens the point's own timeout.")
+    dry_run = s.BooleanField(required=False, help_text="Route and check everything; call nothing.")
+    repeat_of = optional_text("The call that this one repeats on purpose.")
+    hop = optional_text("The token that came with work handed over by another agent.")
+
+
+class ReachRequest(Plain):
+    target = optional_text("One of target and intent is required.", max_length=200)
+    intent = optional_text("Alone, it only ever runs a read.")
+    action = s.ChoiceField(ACTIONS, required=False)
+    params = s.DictField(required=False)
+    payload = s.DictField(required=False, help_text="Another name for params.")
+    meta = Meta(required=False)
+
+
+class Envelope(Plain):
+    ok = s.BooleanField(help_text="True only if what was asked for was done.")
+    status = s.ChoiceField(STATUSES)
+    call_id = s.CharField()
+    trace_id = s.CharField(required=False)
+    target = s.CharField(required=False)
+    version = s.IntegerField(required=False)
+    summary = optional_text()
+    data = s.JSONField(required=False, allow_null=True)  # type: ignore[assignment]
+    truncated = s.ListField(child=s.DictField(), required=False, help_text="What was cut: path, shown, total, unit.")
+    detail_url = s.CharField(required=False)
+    context = s.DictField(child=s.CharField(), required=False)  # type: ignore[assignment]
+    notices = s.ListField(child=s.CharField(), required=False)
+    replayed = s.BooleanField(required=False)
+    error_code = s.ChoiceField([code.value for code in Code], required=False)
+    retryable = s.BooleanField(required=False)
+    error_message = s.CharField(required=False)
+    suggestion = s.CharField(required=False, allow_blank=True)
+    retry_after_s = s.IntegerField(required=False)
+    candidates = s.ListField(child=s.DictField(), required=False)
+    first_call_id = s.CharField(required=False)
+
+
+class DiscoverQuery(Plain):
+    query = optional_text("With it, the best matches; without, everything.")
+    limit = s.IntegerField(required=False, allow_null=True, min_value=1)
+    cursor = optional_text("The `next` of the page before.")
+    format = s.ChoiceField(FORMATS, required=False, allow_null=True)
+
+
+class DiscoverBody(DiscoverQuery):
+    params = s.DictField(required=False, allow_null=True)
+
+
+class Tools(Plain):
+    tools = s.ListField(child=s.DictField())
+    next = s.CharField(allow_null=True)
+
+
+class Page(Plain):
+    limit = s.IntegerField(default=100, min_value=1, max_value=1000)
+    cursor = s.IntegerField(default=None, min_value=1, max_value=LARGEST_ID, help_text="The `next` of the page before.")
+
+
+class CallsQuery(Page):
+    status = s.ChoiceField(STATUSES, default="")
+    user = s.CharField(default="", allow_blank=True, trim_whitespace=False)
+    session_id = s.CharField(default="", allow_blank=True, trim_whitespace=False)
+
+
+class Calls(Plain):
+    calls = s.ListField(child=s.DictField())
+    next = s.CharField(allow_null=True)
+
+
+class ForUser(Plain):
+    user = s.CharField(default="", allow_blank=True, trim_whitespace=False, help_text="The user that it was made for.")
+
+
+class CallQuery(ForUser):
+    wait = s.FloatField(default=0, min_value=0, help_text="Seconds to wait for a pending call; at most 30 are used.")
+
+
+class DetailQuery(ForUser):
+    path = s.CharField(default=None, allow_blank=True, trim_whitespace=False, help_text="A path from `truncated`.")
+    offset = s.IntegerField(default=0, min_value=0, max_value=2**31)
+    limit = s.IntegerField(default=None, min_value=1)
+
+
+class DetailPage(Plain):
+    ok = s.BooleanField()
+    call_id = s.CharField()
+    path = s.CharField(allow_blank=True)
+    offset = s.IntegerField(required=False)
+    total = s.IntegerField(required=False)
+    data = s.JSONField(allow_null=True)  # type: ignore[assignment]
+    next = s.CharField(allow_null=True, help_text="The URL of the following page.")
+
+
+def validated(kind: type[Plain], values: Any) -> dict[str, Any]:
+    serializer = kind(data=values.dict() if hasattr(values, "getlist") else values)
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)

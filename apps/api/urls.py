@@ -1,0 +1,72 @@
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path, re_path, register_converter
+from django.urls.converters import IntConverter, StringConverter
+from django.views.decorators.csrf import csrf_exempt
+
+from apps.api import agent_views as agents
+from apps.api import catalogue_views as catalogue
+from apps.api import people_views as people
+from apps.api import probes
+from apps.api.protocol import error_response
+from apps.api.schema import SchemaView
+from apps.catalogue.manifest import SECTIONS
+from apps.catalogue.switches import SWITCHED
+from apps.core.errors import Code, ReachError
+
+
+class NameConverter(StringConverter):
+    regex = "[A-Za-z0-9_.-]{1,64}"
+
+
+class IdConverter(IntConverter):
+    regex = "[0-9]{1,18}"
+
+
+register_converter(NameConverter, "name")
+register_converter(IdConverter, "id")
+
+
+@csrf_exempt
+def no_such_endpoint(request: HttpRequest) -> HttpResponse:
+    return error_response(ReachError(Code.NOT_FOUND, "There is no such endpoint.", "See /api/v1/schema."))
+
+
+def _resources(section: str) -> list[URLPattern]:
+    switch = [path(f"api/v1/{section}/<name:name>/switch", catalogue.SwitchView.as_view(section=section))]
+    return [
+        path(f"api/v1/{section}", catalogue.SectionView.as_view(section=section)),
+        path(f"api/v1/{section}/<name:name>", catalogue.EntryView.as_view(section=section)),
+        *(switch if section in SWITCHED else []),
+    ]
+
+
+# Served by apps.api.handler, without middleware or threads.
+lean_urlpatterns = [
+    path("api/v1/reach", agents.ReachView.as_view()),
+    path("api/v1/discover", agents.DiscoverView.as_view()),
+    path("api/v1/calls", agents.CallsView.as_view()),
+    path("api/v1/calls/<name:call_id>", agents.CallView.as_view()),
+    path("api/v1/calls/<name:call_id>/detail", agents.DetailView.as_view()),
+    path("healthz", probes.healthz),
+    path("readyz", probes.readyz),
+]
+
+urlpatterns = [
+    *lean_urlpatterns,
+    path("api/v1/schema", SchemaView.as_view()),
+    path("api/v1/approvals", people.ApprovalsView.as_view()),
+    path("api/v1/approvals/<name:call_id>/approve", people.VoteView.as_view(approve=True)),
+    path("api/v1/approvals/<name:call_id>/reject", people.VoteView.as_view(approve=False)),
+    path("api/v1/unknown", people.UnknownView.as_view()),
+    path("api/v1/unknown/<name:call_id>/settle", people.SettleView.as_view()),
+    path("api/v1/reviews", people.ReviewsView.as_view()),
+    path("api/v1/reviews/<id:review_id>/approve", people.ReviewDecisionView.as_view(passes=True)),
+    path("api/v1/reviews/<id:review_id>/reject", people.ReviewDecisionView.as_view(passes=False)),
+    path("api/v1/audit", people.AuditView.as_view()),
+    path("api/v1/manifest", catalogue.ManifestView.as_view()),
+    path("api/v1/writes/switch", catalogue.SwitchView.as_view()),
+    path("api/v1/reachpoints/<name:name>/trip", catalogue.CircuitView.as_view(trips=True)),
+    path("api/v1/reachpoints/<name:name>/reset", catalogue.CircuitView.as_view(trips=False)),
+    *(pattern for section in SECTIONS for pattern in _resources(section)),
+    re_path(r"^api/", no_such_endpoint),
+]

@@ -1,0 +1,162 @@
+"""What people decide about calls: approve, reject, or settle an unknown outcome."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from apps.access.people import Actor
+from apps.approvals import outbox
+from apps.approvals.models import Approval, Vote
+from apps.audit.chain import Entry
+from apps.audit.changes import journal
+from apps.audit.models import Kind
+from apps.calls import claims
+from apps.calls.models import Call, State, running, seal
+from apps.core.envelope import Envelope, failure
+from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
+from apps.core.masking import for_ledger
+
+LONGEST_COMMENT = 2000
+
+
+@dataclass(frozen=True)
+class Need:
+    """One reason why a call must wait for people."""
+
+    reason: str
+    required: int = 1
+    expires_s: float = 86_400
+
+
+def pending(call_id: str, needs: list[Need]) -> ReachError:
+    required = max(need.required for need in needs)
+    people = "a person" if required == 1 else f"{required} people"
+    return ReachError(
+        Code.APPROVAL_PENDING,
+        f"Not done yet: it waits for approval by {people}. {' '.join(need.reason for need in needs)}",
+        f"Do not send it again. Tell the user that it awaits approval, and poll calls/{call_id}.",
+    )
+
+
+def open_approval(call: Call, needs: list[Need]) -> None:
+    Approval.objects.create(
+        call_id=call.id,
+        required=max(need.required for need in needs),
+        reasons=[need.reason for need in needs],
+        expires_at=timezone.now() + timedelta(seconds=min(need.expires_s for need in needs)),
+    )
+    outbox.tell_people(call, "approval.requested", f"{call.agent} asks for approval to call {call.target}.")
+
+
+def visible_approvals(actor: Actor) -> QuerySet[Approval]:
+    """These show real parameters, so they are for the namespace's approvers, and for administrators."""
+    allowed = Q() if actor.is_administrator else Q(call__namespace__in=actor.approves)
+    return Approval.objects.filter(allowed).select_related("call")
+
+
+def open_approvals(actor: Actor) -> QuerySet[Approval]:
+    waiting = Q(call__state=State.AWAITING, call__ended__isnull=True, expires_at__gt=timezone.now())
+    return visible_approvals(actor).filter(waiting)
+
+
+def unknown_outcomes(actor: Actor) -> QuerySet[Call]:
+    """The reconciliation list."""
+    allowed = Q() if actor.is_administrator else Q(namespace__in=actor.owned)
+    return Call.objects.filter(allowed, state=State.UNKNOWN, ended__isnull=True)
+
+
+def why_not_approve(actor: Actor, call: Call) -> str:
+    """Empty if this person may approve the call."""
+    if call.namespace not in actor.approves:
+        return f"Only the approvers of {call.namespace} may approve its calls."
+    own_names = {actor.name, actor.user.email if actor.user else ""} - {""}
+    if call.user.strip().casefold() in {name.casefold() for name in own_names}:
+        return "This was asked for on your behalf, so someone else must approve it."
+    return ""
+
+
+def decide(actor: Actor, call_id: str, *, approve: bool, comment: str = "") -> Approval:
+    """One person's vote. One rejection ends the request; the last approval that it needs releases the call."""
+    with journal(actor.name) as book:
+        approval = Approval.objects.select_related("call").filter(pk=call_id).first()
+        if approval is None:
+            raise ReachError(Code.NOT_FOUND, "There is no such request for approval.")
+        if not visible_approvals(actor).filter(pk=call_id).exists():
+            raise Forbidden("Only a namespace's approvers may decide on its calls.")
+        call = approval.call
+        if approve and (reason := why_not_approve(actor, call)):
+            raise Forbidden(reason)
+        if call.state != State.AWAITING or approval.expires_at <= timezone.now():
+            raise Conflict("This request has already been decided, or has expired.")
+        if approve and approval.votes.filter(approver=actor.name).exists():
+            raise Conflict("You have already approved this; it needs someone else too.")
+        recorded = _recorded(call, comment)
+        approval.votes.update_or_create(approver=actor.name, defaults={"approves": approve, "comment": recorded})
+        verdict = "approved" if approve else "rejected"
+        book.entries.append(claims.entry_for(call, verdict, kind=Kind.DECISION, actor=actor.name, comment=recorded))
+        if not approve:
+            message = f"An approver rejected this call: {comment}" if comment else "An approver rejected this call."
+            refusal = ReachError(Code.APPROVAL_REJECTED, message, "Do not send it again. Tell the user.")
+            book.entries.append(_conclude_or_conflict(call, State.AWAITING, failure(refusal, **call.identity)))
+        elif Vote.objects.filter(approval=approval).count() >= approval.required:
+            answer = seal(
+                call.id, "result", failure(running(call.id, "Approved; it is about to run."), **call.identity)
+            )
+            if not claims.move(call.id, (State.AWAITING,), State.APPROVED, wake_at=time.time(), sealed_result=answer):
+                raise Conflict("This request has expired.")
+    call.refresh_from_db()
+    return approval
+
+
+def settle(actor: Actor, call_id: str, *, done: bool, comment: str = "") -> Call:
+    """The owner has looked in the system, and says whether a write with an unknown outcome took effect."""
+    with journal(actor.name) as book:
+        call = Call.objects.filter(pk=call_id).first()
+        if call is None:
+            raise ReachError(Code.NOT_FOUND, "There is no such call.")
+        if not actor.owns(call.namespace):
+            raise Forbidden("Only a namespace's owners may settle its calls.")
+        verdict = "settled_done" if done else "settled_not_done"
+        recorded = _recorded(call, comment)
+        book.entries.append(claims.entry_for(call, verdict, kind=Kind.DECISION, actor=actor.name, comment=recorded))
+        if done:
+            summary = f"A person confirmed that this took effect. {comment}".strip()
+            envelope = {"ok": True, "status": "succeeded", **call.identity, "summary": summary, "data": None}
+        else:
+            message = f"A person confirmed that this did not take effect. {comment}".strip()
+            envelope = failure(ReachError(Code.UNAVAILABLE, message, "It is safe to send it again."), **call.identity)
+        book.entries.append(_conclude_or_conflict(call, State.UNKNOWN, envelope))
+    call.refresh_from_db()
+    return call
+
+
+def conclude(call: Call, source: State, envelope: Envelope) -> Entry | None:
+    """Ends a waiting call without sending it. Returns its record, or None if it has left `source` meanwhile."""
+    is_unknown = envelope["status"] == "unknown"
+    if not claims.end(call.id, (source,), envelope, frees_key=not (envelope["ok"] or is_unknown)):
+        return None
+    outbox.tell_agent(call, envelope)
+    if is_unknown:
+        outbox.tell_of_unknown(call)
+    texts = {name: _masked(call, envelope[name]) for name in ("summary", "error_message") if name in envelope}
+    return claims.entry_for(call, envelope["status"], error_code=envelope.get("error_code", ""), **texts)
+
+
+def _conclude_or_conflict(call: Call, source: State, envelope: Envelope) -> Entry:
+    if entry := conclude(call, source, envelope):
+        return entry
+    raise Conflict("This call has already been decided or settled.")
+
+
+def _masked(call: Call, text: str) -> str:
+    frozen = call.frozen
+    return str(for_ledger({"text": text}, frozen["sensitive"], frozen["params"])["text"])
+
+
+def _recorded(call: Call, comment: str) -> str:
+    if len(comment) > LONGEST_COMMENT or "\0" in comment:
+        raise Invalid([("comment", f"must be plain text of at most {LONGEST_COMMENT} characters.")])
+    return _masked(call, comment)

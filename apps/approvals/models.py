@@ -1,0 +1,58 @@
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from apps.calls.models import Call
+from apps.core.fields import DocumentField
+
+
+class Approval(models.Model):
+    """A request for people's consent. It is open while its call is `awaiting`."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="approval")
+    required = models.PositiveSmallIntegerField(_("approvals needed"))
+    reasons = DocumentField(default=list)
+    expires_at = models.DateTimeField(_("expires"))
+
+    class Meta:
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
+        default_permissions = ("view",)
+
+    def __str__(self) -> str:
+        return str(self.call_id)
+
+
+class Vote(models.Model):
+    approval = models.ForeignKey(Approval, models.CASCADE, "votes")
+    approver = models.CharField(max_length=200)
+    approves = models.BooleanField()
+    comment = models.TextField(blank=True)  # Masked, as in the ledger.
+    at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["approval", "approver"], name="one_vote_each")]
+
+    def __str__(self) -> str:
+        return f"{self.approver} on {self.approval_id}"
+
+
+class Notice(models.Model):
+    """A message to deliver, stored with what it announces so that a crash cannot lose it."""
+
+    id = models.CharField(primary_key=True, max_length=32)
+    holder = models.CharField(max_length=100)  # `namespaces/crm` or `agents/support_bot`.
+    address = models.TextField()  # Which of the holder's channels.
+    sealed = models.BinaryField()
+    attempts = models.PositiveSmallIntegerField(default=0)
+    due_at = models.DateTimeField(null=True)  # None once it has been given up.
+    problem = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="notice_due")]
+
+    def __str__(self) -> str:
+        return f"notice for {self.holder}"

@@ -1,0 +1,83 @@
+"""The chain of changes: what people did, written in the transaction that did it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
+from django.dispatch import Signal
+
+from apps.audit import chain
+from apps.audit.chain import CHANGES, Entry, Link
+from apps.audit.models import Head, Kind
+from apps.core import codec, crypto
+
+# Lets a process that serves calls act on its own changes before it answers the person who made them.
+revised = Signal()
+
+
+class Journal:
+    def __init__(self, head: Head, actor: str) -> None:
+        self._head, self._before, self.actor = head, head.revision, actor
+        self.entries: list[Entry] = []
+
+    @property
+    def base_revision(self) -> int:
+        return self._before
+
+    def revise(self) -> int:
+        """Moves the catalogue's revision, once; workers reload the rows that are stamped with the result."""
+        self._head.revision = self._before + 1
+        return self._head.revision
+
+    def record(self, event: str, target: str, *, kind: str = Kind.CHANGE, namespace: str = "", **details: Any) -> None:
+        """`details` must hold no secret."""
+        self.entries.append(
+            Entry(
+                kind=kind,
+                actor=self.actor,
+                namespace=namespace,
+                target=target[:200],
+                status=event,
+                body=codec.text(details),
+            )
+        )
+
+
+@contextmanager
+def journal(actor: str) -> Iterator[Journal]:
+    """A transaction that holds the catalogue's lock. Keep it brief: on SQLite every call is waiting for it."""
+    with transaction.atomic():
+        head, _ = Head.objects.select_for_update().get_or_create(pk=1)
+        check_keys(head)
+        is_sound = is_sealed(head)
+        book = Journal(head, actor)
+        yield book
+        end = chain.append(Link(CHANGES, head.seq, head.mac), book.entries)
+        head.seq, head.mac, head.key_id = end.seq, end.mac, head.key_id or crypto.first_key().id
+        if is_sound:  # Sealing a head that was tampered with would cover the tracks.
+            head.seal = crypto.sign(_sealed_text(head))
+        head.save()
+        if head.revision != book.base_revision:
+            transaction.on_commit(lambda: revised.send(Head), robust=True)
+
+
+def current_revision() -> int:
+    return next(iter(Head.objects.values_list("revision", flat=True)), 0)
+
+
+def is_sealed(head: Head) -> bool:
+    return head.seq == 0 or crypto.is_signed(_sealed_text(head), head.seal)
+
+
+def _sealed_text(head: Head) -> bytes:
+    return codec.encode(["head", head.seq, head.mac])
+
+
+def check_keys(head: Head | None) -> None:
+    if head and head.key_id and head.key_id != crypto.first_key().id:
+        raise ImproperlyConfigured(
+            "This store was made with another master key. Set REACH_MASTER_KEYS to the content of master.key in "
+            "the REACH_HOME that made it; a newer key goes in front of the older ones."
+        )

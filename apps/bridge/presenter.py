@@ -1,0 +1,172 @@
+"""From a system's reply to what the model reads: judge, select, project, mask, trim, summarise."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import jmespath
+
+from apps.bridge import projection, summaries
+from apps.bridge.trimming import trim
+from apps.connectors import failures
+from apps.connectors.base import Fault, Reply
+from apps.connectors.failures import Effect, SystemFailure
+from apps.core import codec, tokens
+from apps.core.codec import Document
+from apps.core.errors import Code
+from apps.core.expressions import REPLY_VARIABLES, MissingValue, RuleError, rule, rule_faults
+from apps.core.masking import Keys, Values, masked
+from apps.core.paths import ABSENT, dig
+from apps.core.shapes import Shape
+from apps.registry.specs import PointSpec, Response
+
+DEEPEST_REPLY = 100
+LONGEST_REASON = 500
+MOST_CUTS_LISTED = 10
+
+
+@dataclass(slots=True)
+class Presented:
+    data: Any = None
+    summary: str = ""
+    whole: Any = None  # Within `fields` and `mask`, before trimming.
+    cuts: list[Document] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    media_type: str = ""  # Set when `whole` is bytes.
+    tokens_in: int = 0
+    tokens_out: int = 0
+
+    @property
+    def truncated(self) -> list[Document]:
+        listed = sorted(self.cuts, key=lambda cut: cut["path"].count("."))[:MOST_CUTS_LISTED]
+        more = len(self.cuts) - len(listed)
+        return [*listed, {"more_cuts": more}] if more else listed
+
+
+class Presenter:
+    def __init__(self, point: PointSpec, defaults: Response) -> None:
+        self._point = point
+        self.settings = settings = point.response.over(defaults)
+        self._select = jmespath.compile(settings.select) if settings.select else None
+        self._fields = projection.field_tree(settings.fields, point.output_schema)
+        self._mask = Keys(settings.mask)
+        declares_structure = point.output_schema is not None and "string" not in Shape(point.output_schema).types
+        self._needs_structure = bool(self._select) or self._fields is not None or declares_structure
+
+    def present(self, reply: Reply, params: Document, secrets: Values) -> Presented:
+        """Raises SystemFailure when the reply is a failure in disguise."""
+        result, body = Presented(notices=list(reply.notices)), reply.body
+        encoded = body if isinstance(body, bytes) else codec.encode(body)
+        if not isinstance(body, bytes):
+            result.tokens_in = tokens.of_bytes(encoded)
+            if codec.deeper_than(body, DEEPEST_REPLY, encoded):
+                raise failures.unreadable(f"is nested more than {DEEPEST_REPLY} levels deep")
+        self._judge(reply, params, result.notices)
+        data = self._visible(reply, result.notices)
+        if self._mask or secrets.may_be_in(encoded):
+            data, params = self._hidden([data, params], [body, params], secrets)
+        result.whole = data
+        if isinstance(data, bytes):
+            result.media_type = reply.media_type or "application/octet-stream"
+            data = {"media_type": result.media_type, "size": len(data)}
+        size = result.tokens_in if data is body else tokens.count(data)
+        result.data, result.cuts = trim(data, self.settings.max_tokens, self.settings.max_items, size)
+        result.tokens_out = tokens.count(result.data) if result.cuts else size
+        if reply.is_partial and isinstance(body, list):
+            result.notices.append(f"Only the first {len(body)} rows were read, and there are more. Narrow the request.")
+            result.cuts = _with_unread_rest(result.cuts, data)
+        result.summary = self._summary(data, params, result.notices)
+        return result
+
+    def explain(self, failure: SystemFailure, params: Document, secrets: Values, hosts: Values) -> None:
+        """Adds the system's own reason to a failure, without secrets, addresses or masked values."""
+        try:
+            body = self._hidden(failure.body, [failure.body, params], secrets)
+        except RecursionError:
+            return
+        reason = " ".join(hosts.hide(failures.reason_in(body)).split())
+        if len(reason) > LONGEST_REASON:
+            reason = re.sub(r"[!-~]{1,80}$", "", reason[:LONGEST_REASON]) + "…"
+        failure.message = secrets.hide(failure.message) + (f" It says: {reason}" if reason else "")
+
+    def _hidden(self, value: Any, sources: list[Any], secrets: Values) -> Any:
+        """`value` without secrets, and without what `mask` covers in `sources`, wherever that recurs."""
+        recurring = Values(self._mask.values_in([value, *sources]) if self._mask else ())
+        return masked(value, self._mask, lambda text: recurring.hide(secrets.hide(text)))
+
+    def _judge(self, reply: Reply, params: Document, notices: list[str]) -> None:
+        for name in ("unknown_when", "error_when"):
+            if not (source := getattr(self.settings, name)) or (reply.body is None and "status" not in source):
+                continue
+            try:
+                holds = rule(source).holds({"body": reply.body, "status": reply.status, "params": params})
+            except RuleError as error:
+                if not (isinstance(error, MissingValue) and isinstance(reply.body, dict)):
+                    raise failures.unreadable(f"is {_kind(reply)}, in which success cannot be checked") from None
+                if name == "error_when":
+                    notices.append(f"The reply could not be checked for an error: {error}.")
+                continue
+            if holds and name == "error_when":
+                raise failures.rejected(reply.body, "The system reported a failure.")
+            if holds:
+                message = "The system does not know how the call ended."
+                raise SystemFailure(Code.UNAVAILABLE, message, Effect.UNKNOWN, "Try again later.", reply.body)
+
+    def _visible(self, reply: Reply, notices: list[str]) -> Any:
+        data, is_read = reply.body, self._point.action == "read"
+        if self._needs_structure and isinstance(data, str | bytes):
+            problem = f"is {_kind(reply)} where JSON data was expected"
+            if is_read or reply.media_type == "text/html":
+                raise failures.unreadable(problem)
+            notices.append(f"The reply {problem}, so it is not shown.")
+            return None
+        if self._select and (data := self._selected(data)) is ABSENT:
+            problem = f"has nothing at {self.settings.select}"
+            if is_read and reply.body is not None:
+                raise failures.unreadable(problem)
+            notices.append(f"The reply {problem}.")
+            return None
+        if lacking := list(islice(projection.missing([data], self._fields), 20)):
+            notices.append(f"The reply lacks these declared fields: {', '.join(lacking)}.")
+        return None if (data := projection.project(data, self._fields)) is ABSENT else data
+
+    def _selected(self, body: Any) -> Any:
+        try:
+            found = self._select.search(body) if self._select else body
+        except jmespath.exceptions.JMESPathError:
+            return ABSENT
+        # JMESPath gives null both for a null and for a missing path.
+        return dig(body, self.settings.select or "") if found is None else found
+
+    def _summary(self, data: Any, params: Document, notices: list[str]) -> str:
+        if self.settings.summary:
+            if summary := summaries.from_template(self.settings.summary, data, params):
+                return summary
+            if not notices and data not in (None, []):
+                notices.append("The reply lacks a value that the usual summary needs.")
+        return summaries.by_default(self._point.name, self._point.action, data)
+
+
+def _with_unread_rest(cuts: list[Document], data: Any) -> list[Document]:
+    count = len(data) if isinstance(data, list) else 0
+    top = next((cut for cut in cuts if not cut["path"]), {"path": "", "shown": count, "total": count, "unit": "items"})
+    return [{**top, "more": True}, *(cut for cut in cuts if cut["path"])]
+
+
+def _kind(reply: Reply) -> str:
+    if reply.media_type == "text/html":
+        return "an HTML page (perhaps a login page)"
+    return {str: "plain text", bytes: "binary data"}.get(type(reply.body), "data of an unexpected shape")
+
+
+def response_faults(response: Response) -> Iterator[Fault]:
+    if response.select:
+        try:
+            jmespath.compile(response.select)
+        except (jmespath.exceptions.JMESPathError, RecursionError) as error:
+            yield "response.select", f"is not a JMESPath expression: {str(error).splitlines()[0].rstrip(':')}."
+    for name in ("error_when", "unknown_when"):
+        if source := getattr(response, name):
+            yield from ((f"response.{name}", problem) for problem in rule_faults(source, REPLY_VARIABLES))

@@ -1,0 +1,66 @@
+"""`fields`: all that an agent may ever see of a reply."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+from apps.core.codec import Document
+from apps.core.paths import ABSENT
+from apps.core.shapes import Shape
+
+Tree: TypeAlias = "dict[str, Tree] | None"  # None lets everything through.
+DEEPEST_FROM_SCHEMA = 6
+
+
+def field_tree(fields: list[str] | None, output_schema: Document | None) -> Tree:
+    if fields is None:
+        return _from_shape(Shape(output_schema), 0) if output_schema else None
+    return None if "*" in fields else _from_paths([field.replace("[]", "") for field in fields])
+
+
+def _from_paths(paths: list[str]) -> Tree:
+    below: dict[str, list[str]] = {}
+    for path in paths:
+        step, _, rest = path.partition(".")
+        below.setdefault(step, []).append(rest)
+    return {step: None if {"", "*"} & set(rests) else _from_paths(rests) for step, rests in below.items()}
+
+
+def _from_shape(shape: Shape, depth: int) -> Tree:
+    if depth > DEEPEST_FROM_SCHEMA:
+        return None
+    if shape.properties:
+        return {name: _from_shape(child, depth + 1) for name, child in shape.properties.items()}
+    return _from_shape(shape.items, depth + 1) if any("items" in part for part, _ in shape.parts) else None
+
+
+def project(value: Any, tree: Tree) -> Any:
+    """ABSENT for a plain value where named fields were expected: it could hold anything."""
+    if tree is None or value is None:
+        return value
+    if isinstance(value, list):
+        return [kept for item in value if (kept := project(item, tree)) is not ABSENT]
+    if not isinstance(value, dict):
+        return ABSENT
+    found = {name: project(value[name], below) for name, below in tree.items() if name in value}
+    return {name: kept for name, kept in found.items() if kept is not ABSENT}
+
+
+def missing(values: list[Any], tree: Tree, prefix: str = "") -> Iterator[str]:
+    """The declared fields that none of `values` has. An empty list lacks nothing."""
+    present = list(_flat(values))
+    if not (tree and present):
+        return
+    for name, below in tree.items():
+        found = [value[name] for value in present if isinstance(value, dict) and name in value]
+        if not found:
+            yield prefix + name
+        elif below:
+            yield from missing(found, below, f"{prefix}{name}.")
+
+
+def _flat(values: list[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, list):
+            yield from _flat(value)
+        elif value is not None:
+            yield value

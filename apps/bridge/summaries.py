@@ -1,0 +1,49 @@
+"""One sentence about a result."""
+
+import re
+from typing import Any
+
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.paths import ABSENT, dig
+
+PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
+LONGEST_VALUE = 200
+
+
+def from_template(template: str, data: Any, params: Document) -> str | None:
+    """None if the template names a value that the reply lacks: a half-filled sentence would mislead."""
+    values = {name: _value(name, data, params) for name in PLACEHOLDER.findall(template)}
+    if any(value is ABSENT for value in values.values()):
+        return None
+    return PLACEHOLDER.sub(lambda found: _words(values[found[1]]), template)
+
+
+def _value(name: str, data: Any, params: Document) -> Any:
+    if name.startswith("params."):
+        return dig(params, name.removeprefix("params."))
+    value = dig(data, name)
+    if value is ABSENT and name.rpartition(".")[2] == "count":
+        items = dig(data, name.removesuffix(".count")) if "." in name else data
+        return len(items) if isinstance(items, list) else ABSENT
+    return dig({"data": data}, name) if value is ABSENT else value
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, list):
+        text = ", ".join(map(_words, value[:LONGEST_VALUE]))
+    else:
+        text = "none" if value is None else codec.plain(value)
+    # Cut between words, so that the ledger's masks never meet half a number or address.
+    return text if len(text) <= LONGEST_VALUE else re.sub(r"[!-~]{1,80}$", "", text[:LONGEST_VALUE]) + "…"
+
+
+def by_default(target: str, action: str, data: Any) -> str:
+    """Says what kind of thing came back, and repeats none of it."""
+    if action != "read":
+        return f"{target} was done."
+    if data is None or data == [] or data == {}:
+        return f"{target} returned nothing."
+    if isinstance(data, list):
+        return f"{target} returned {len(data)} item{'s' * (len(data) != 1)}."
+    return f"{target} succeeded."

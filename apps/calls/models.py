@@ -1,0 +1,138 @@
+"""The durable state of a write or a waiting call. Times are seconds since the epoch."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from apps.core import codec, crypto
+from apps.core.codec import Document
+from apps.core.envelope import Envelope, failure
+from apps.core.errors import Code, ReachError
+
+
+class State(models.TextChoices):
+    """
+    awaiting → approved → sending → running → succeeded | failed | unknown. A call may start at `sending`, skip
+    `running`, or be `refused` before it is sent. Nothing leads back to `sending`.
+    """
+
+    AWAITING = "awaiting", _("Awaiting approval")
+    APPROVED = "approved", _("Approved")
+    SENDING = "sending", _("Sending")
+    RUNNING = "running", _("Running")
+    SUCCEEDED = "succeeded", _("Succeeded")
+    FAILED = "failed", _("Failed")
+    REFUSED = "refused", _("Refused")
+    UNKNOWN = "unknown", _("Outcome unknown")
+
+
+UNDER_WAY = (State.AWAITING, State.APPROVED, State.SENDING, State.RUNNING)
+UNSETTLED = (*UNDER_WAY, State.UNKNOWN)
+
+
+def seal(call_id: str, part: str, value: Any) -> bytes:
+    return crypto.seal(codec.encode(value), f"{call_id} {part}")
+
+
+class Call(models.Model):
+    id = models.CharField(primary_key=True, max_length=32)
+    state = models.CharField(_("state"), max_length=16, choices=State)
+    agent = models.CharField(_("agent"), max_length=200)
+    user = models.CharField(_("end user"), max_length=200, blank=True)
+    session_id = models.CharField(_("session"), max_length=200, blank=True)
+    trace_id = models.CharField(_("trace"), max_length=200)
+    namespace = models.CharField(_("namespace"), max_length=64)
+    target = models.CharField(_("target"), max_length=64)
+    version = models.PositiveIntegerField(_("version"))
+    key_hash = models.CharField(max_length=32, blank=True)  # Of agent and Idempotency-Key; empty once it is free.
+    fingerprint = models.CharField(max_length=32)  # Of agent, user, point and parameters.
+    budget_key = models.CharField(max_length=32, blank=True)
+    budget_amount = models.FloatField(default=0)
+    created = models.FloatField()
+    ended = models.FloatField(null=True)
+    wake_at = models.FloatField(null=True)  # When a serving process must next look at it.
+    keep_until = models.FloatField()
+    sealed_request = models.BinaryField()
+    sealed_progress = models.BinaryField(null=True)
+    sealed_result = models.BinaryField(null=True)
+
+    class Meta:
+        verbose_name = _("call")
+        verbose_name_plural = _("calls")
+        default_permissions = ("view",)
+        constraints = [
+            models.UniqueConstraint(fields=["key_hash"], condition=Q(key_hash__gt=""), name="one_call_a_key")
+        ]
+        indexes = [
+            models.Index(fields=["fingerprint", "created"], name="call_twins"),
+            models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="call_wake"),
+            models.Index(fields=["budget_key", "created"], condition=Q(budget_key__gt=""), name="call_budget"),
+            models.Index(fields=["state", "fingerprint"], condition=Q(ended__isnull=True), name="call_unsettled"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.target} {self.id}"
+
+    @property
+    def created_at(self) -> datetime:
+        return datetime.fromtimestamp(self.created, UTC)
+
+    @property
+    def identity(self) -> Document:
+        return {"call_id": self.id, "trace_id": self.trace_id, "target": self.target, "version": self.version}
+
+    def _opened(self, part: str) -> Any:
+        sealed = getattr(self, f"sealed_{part}")
+        return None if sealed is None else codec.decode(crypto.unseal(sealed, f"{self.id} {part}"))
+
+    @property
+    def frozen(self) -> Document:
+        """What was asked, unmasked: `request`, `params`, `bound`, `context`, `address`."""
+        return dict(self._opened("request"))
+
+    @property
+    def progress(self) -> Any:
+        """What a connector asked the gateway to keep while it is `running`."""
+        return self._opened("progress")
+
+    @property
+    def envelope(self) -> Envelope:
+        """The call's present answer."""
+        return dict(self._opened("result") or failure(running(self.id), **self.identity))
+
+
+def running(call_id: str, message: str = "The call is running.") -> ReachError:
+    return ReachError(Code.RUNNING, message, f"Do not send it again. Poll calls/{call_id} for the result.")
+
+
+def outcome_unknown(cause: str) -> ReachError:
+    return ReachError(
+        Code.OUTCOME_UNKNOWN,
+        f"The write was sent, but whether it took effect is not known: {cause}",
+        "Do not send it again. Tell the user that it is being checked; a person will settle it.",
+    )
+
+
+class Detail(models.Model):
+    """The whole of a result that was cut, within `fields` and `mask`."""
+
+    call_id = models.CharField(primary_key=True, max_length=32)
+    agent = models.CharField(max_length=200)
+    user = models.CharField(max_length=200, blank=True)
+    target = models.CharField(max_length=64)
+    media_type = models.CharField(max_length=200, blank=True)  # Only for bytes.
+    keep_until = models.FloatField(db_index=True)
+    sealed = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.call_id
+
+    @property
+    def content(self) -> bytes:
+        return crypto.unseal(self.sealed, f"{self.call_id} detail")

@@ -1,0 +1,135 @@
+"""The one way to change the catalogue. The console, the API, `apply` and the importers all come through `apply`."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from apps.access.people import Actor
+from apps.audit.changes import Journal, journal
+from apps.catalogue import planning, storing
+from apps.catalogue.manifest import Entry, is_same
+from apps.catalogue.models import Review
+from apps.catalogue.planning import Plan
+from apps.catalogue.world import Change
+from apps.core import codec, crypto
+from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
+
+
+@dataclass(frozen=True)
+class Report:
+    changes: list[Change]
+    unchanged: int
+    warnings: list[str]
+    review: Review | None = None  # If it is set, nothing has changed yet.
+
+    @property
+    def risks(self) -> list[str]:
+        return [f"{change.name}: {risk}" for change in self.changes for risk in change.risks]
+
+
+def apply(
+    actor: Actor,
+    entries: list[Entry],
+    *,
+    dry_run: bool = False,
+    prune: bool = False,
+    typed_secrets: bool = False,
+    also: Callable[[Journal], None] | None = None,
+) -> Report:
+    """
+    All or nothing. If anything widens risk and `actor` is no administrator, all of it waits for security.
+
+    `typed_secrets` lets an entry hold a secret's value, as a form does and a file must not. `also` runs in the
+    same transaction, once the changes are stored or submitted.
+    """
+
+    def plan() -> Plan:
+        return planning.make_plan(
+            actor, planning.with_pruning(entries) if prune else entries, typed_secrets=typed_secrets
+        )
+
+    planned, review = plan(), None
+    if (planned.changes or also) and not dry_run:
+        with journal(actor.name) as book:
+            if book.base_revision != planned.revision or any(entry.expected for entry in entries):
+                planned = plan()  # Something changed while it was being checked.
+            if any(change.risks for change in planned.changes):
+                review = _submit(book, actor, planned)
+            elif planned.changes:
+                storing.store(book, planned.changes)
+            if also:
+                also(book)
+    return Report(planned.changes, len(planned.unchanged), planned.warnings, review)
+
+
+def _submit(book: Journal, actor: Actor, plan: Plan) -> Review:
+    assert actor.user is not None
+    first, others = plan.changes[0], len(plan.changes) - 1
+    title = f"{first.name} {first.verb}" + (f", and {others} more" if others else "")
+    changes = [change.as_document() for change in plan.changes]
+    sealed = crypto.seal(codec.encode([asdict(change.entry) | {"expected": None} for change in plan.changes]), "review")
+    # The same change sent again replaces the earlier request.
+    earlier = Review.objects.filter(author=actor.user, state=Review.State.OPEN, title=title)
+    for review in earlier:
+        if [(c["section"], c["name"]) for c in review.changes] == [(c.section, c.name) for c in plan.changes]:
+            _close(book, review, Review.State.WITHDRAWN, "Replaced by a newer request.")
+    review = Review.objects.create(author=actor.user, title=title, changes=changes, sealed=sealed)
+    risks = sorted({risk for change in plan.changes for risk in change.risks})
+    book.record("review.requested", title, namespace=first.namespace, review=review.pk, risks=risks)
+    return review
+
+
+def visible_reviews(actor: Actor) -> QuerySet[Review]:
+    return Review.objects.filter(Q() if actor.oversees else Q(author=actor.user)).select_related("author")
+
+
+def decide_review(actor: Actor, review_id: int, *, passes: bool, comment: str = "") -> Review:
+    """Security passes or refuses a change; its author can only withdraw it."""
+    if "\0" in comment:
+        raise Invalid([("comment", "holds a NUL character.")])
+    review = _open_review(actor, review_id)
+    if passes:
+        actor.require_oversight("pass a change")
+        if review.author == actor.user and not actor.is_administrator:
+            raise Forbidden("Nobody but an administrator passes their own change.")
+    planned = _as_reviewed(review) if passes else None
+    with journal(actor.name) as book:
+        review = _open_review(actor, review_id)
+        if planned:
+            planned = planned if planned.revision == book.base_revision else _as_reviewed(review)
+            book.actor = review.author.get_username()
+            storing.store(book, planned.changes)
+            book.actor = actor.name
+        refused = Review.State.WITHDRAWN if review.author == actor.user else Review.State.REFUSED
+        _close(book, review, Review.State.PASSED if passes else refused, comment)
+    return review
+
+
+def _open_review(actor: Actor, review_id: int) -> Review:
+    review = visible_reviews(actor).filter(pk=review_id).first()
+    if review is None:
+        raise ReachError(Code.NOT_FOUND, "There is no such review.")
+    if review.state != Review.State.OPEN:
+        raise Conflict(f"This review is already {review.state}.")
+    return review
+
+
+def _as_reviewed(review: Review) -> Plan:
+    """Checked again under its author's present rights. What is stored must be the difference that was shown."""
+    entries = [Entry(**entry) for entry in codec.decode(crypto.unseal(review.sealed or b"", "review"))]
+    plan = planning.make_plan(Actor(review.author), entries, typed_secrets=True)
+    shown = {(change["section"], change["name"]): change["before"] for change in review.changes}
+    if stale := [
+        change.name for change in plan.changes if not is_same(change.before, shown[change.section, change.name])
+    ]:
+        raise Conflict(f"{stale[0]} has changed since this was submitted. Refuse it, and ask for it again.")
+    return plan
+
+
+def _close(book: Journal, review: Review, state: str, comment: str) -> None:
+    review.state, review.reviewer, review.comment = state, book.actor, comment
+    review.decided_at, review.sealed = timezone.now(), None
+    review.save()
+    book.record(f"review.{state}", review.title, review=review.pk, comment=comment)

@@ -1,0 +1,192 @@
+"""What can be wrong with a change, beyond its shape, and who may make it."""
+
+import os
+from collections.abc import Iterator
+
+from apps.access.models import Agent
+from apps.access.people import unknown_people
+from apps.access.specs import AgentSpec, PolicySpec
+from apps.bridge.presenter import response_faults
+from apps.catalogue.point_checks import approver_faults, point_faults
+from apps.catalogue.world import Change, World
+from apps.connectors.base import Fault, url_faults
+from apps.connectors.protocols import connector_for, protocols
+from apps.core.errors import Invalid
+from apps.core.expressions import rule_faults
+from apps.core.names import matches, nearest
+from apps.core.specs import parse
+from apps.registry.models import ReachPoint, System
+from apps.registry.secrets import FROM_ENVIRONMENT
+from apps.registry.specs import Channel, NamespaceSpec, SystemSpec
+
+
+def refusal(world: World, change: Change) -> str:
+    """Why this person may not make this change; empty if they may."""
+    actor, row = world.actor, change.row
+    if actor.is_administrator:
+        return ""
+    if change.section in ("roles", "agents", "policies"):
+        return "" if actor.oversees else "Roles, agents and policies belong to administrators and security."
+    if row and not actor.owns(world.namespace_of(change.section, row.spec, stored=True)):
+        return f"The name {change.name} belongs to a namespace that you do not own."
+    if change.section == "namespaces":
+        people = [
+            (document or {}).get(key) for document in (change.before, change.after) for key in ("owners", "approvers")
+        ]
+        is_same = bool(change.before and change.after) and people[:2] == people[2:]
+        return "" if is_same else "Only an administrator makes a namespace, or names its owners and approvers."
+    # For a point, a system that the person cannot see is reported as unknown, which gives nothing away.
+    is_hidden = change.section == "reachpoints" and not actor.sees(change.namespace)
+    return "" if is_hidden or actor.owns(change.namespace) else f"You do not own the namespace {change.namespace}."
+
+
+def faults(world: World, change: Change) -> Iterator[Fault]:
+    if change.spec is None:
+        yield from (("", f"cannot be archived while {user} uses it.") for user in list(_users(world, change))[:5])
+        return
+    match change.section:
+        case "namespaces":
+            yield from _namespace_faults(world, change.spec, change)
+        case "systems":
+            yield from _system_faults(world, change.spec, change)
+        case "reachpoints":
+            yield from point_faults(world, change.spec)
+        case "agents":
+            yield from _agent_faults(world, change.spec)
+        case "policies":
+            yield from _policy_faults(world, change.spec)
+
+
+def warnings(world: World, change: Change) -> Iterator[str]:
+    for credential in change.spec.credentials() if change.spec else ():
+        if (variable := FROM_ENVIRONMENT.fullmatch(credential.reference)) and not os.environ.get(variable[1]):
+            yield f"{variable[1]} is not set here. It must be set wherever the gateway runs."
+    if change.section == "reachpoints" and change.spec:
+        yield from (
+            f"access names the role {role}, which does not exist."
+            for role in change.spec.access.roles
+            if world.lacks("roles", role)
+        )
+
+
+def _missing(world: World, key: str, section: str, names: list[str]) -> Iterator[Fault]:
+    yield from ((key, f"there is nothing named {name} in {section}.") for name in names if world.lacks(section, name))
+
+
+def _users(world: World, change: Change) -> Iterator[str]:
+    """What would be left pointing at an archived entry."""
+    section, name = change.section, change.name
+    if section in ("namespaces", "systems"):
+        rows, part = (System, "systems") if section == "namespaces" else (ReachPoint, "reachpoints")
+        key = "namespace" if section == "namespaces" else "system"
+        for user in rows.objects.current().filter(**{f"{key}__name": name}).values_list("name", flat=True):
+            if getattr(world.spec(part, user), key, None) == name:
+                yield user
+    if section in ("namespaces", "roles"):
+        for agent in Agent.objects.current().values_list("name", flat=True):
+            if name in getattr(world.spec("agents", agent), section, ()):
+                yield agent
+
+
+def _namespace_faults(world: World, namespace: NamespaceSpec, change: Change) -> Iterator[Fault]:
+    for key in ("owners", "approvers"):
+        for name in unknown_people(getattr(namespace, key)):
+            yield (
+                key,
+                f"there is no person or group named {name}. Add a person with: agent-reach user create {name} --role member",
+            )
+    yield from _missing(world, "shared_with", "namespaces", namespace.shared_with)
+    for index, channel in enumerate(namespace.notify):
+        yield from ((f"notify.{index}", problem) for problem in _channel_faults(channel))
+    if len({channel.address for channel in namespace.notify}) < len(namespace.notify):
+        yield "notify", "channels of one type need different labels."
+    if change.before and change.before.get("approvers") != namespace.approvers:
+        points = ReachPoint.objects.current().filter(system__namespace=change.row).values_list("name", "spec")
+        for name in [name for name, spec in points if "approval" in spec]:
+            if (point := world.spec("reachpoints", name)) and point.approval:
+                yield from (
+                    ("approvers", f"{name} {problem}")
+                    for problem in approver_faults(namespace, point.approval.required)
+                )
+
+
+def _channel_faults(channel: Channel) -> Iterator[str]:
+    if channel.type == "webhook":
+        yield from (f"url {problem}" for problem in url_faults(channel.url))
+    elif channel.url:
+        yield "takes no url." if channel.type == "email" else "takes no url: its webhook address is its secret."
+    if (channel.type == "email") == bool(channel.secret):
+        yield "takes no secret." if channel.secret else "needs a secret."
+    if channel.to and channel.type != "email":
+        yield "takes no `to`."
+
+
+def _system_faults(world: World, system: SystemSpec, change: Change) -> Iterator[Fault]:
+    yield from _missing(world, "namespace", "namespaces", [system.namespace])
+    yield from response_faults(system.response)
+    if system.protocol not in protocols():
+        yield "protocol", f"must be one of {', '.join(protocols())}.{nearest(system.protocol, protocols())}"
+        return
+    connector = connector_for(system.protocol)
+    try:
+        parse(connector.Options, system.options, "options")
+    except Invalid as error:
+        yield from error.faults
+        return
+    yield from connector.system_faults(system)
+    before = SystemSpec(**change.before) if change.before else None
+    had = connector.local_resources(before) if before and before.address == system.address else []
+    if not world.actor.is_administrator and set(connector.local_resources(system)) - set(had):
+        yield "", "only an administrator can attach a local file or program to a system, or change its address."
+    if before and (before.protocol, before.namespace) != (system.protocol, system.namespace):
+        for name in change.row.points.filter(archived=False).values_list("name", flat=True):
+            if (point := world.spec("reachpoints", name)) and point.system == system.name:
+                yield from (
+                    ("", f"would break {name}: {place} {problem}") for place, problem in point_faults(world, point)
+                )
+
+
+def _agent_faults(world: World, agent: AgentSpec) -> Iterator[Fault]:
+    yield from _missing(world, "roles", "roles", agent.roles)
+    yield from _missing(world, "namespaces", "namespaces", agent.namespaces)
+    if agent.webhook:
+        yield from (("webhook.url", problem) for problem in url_faults(agent.webhook.url))
+
+
+def _policy_faults(world: World, policy: PolicySpec) -> Iterator[Fault]:
+    yield from _missing(world, "agents", "agents", policy.agents)
+    if policy.when:
+        yield from (("when", problem) for problem in rule_faults(policy.when))
+    if policy.effect == "deny":
+        yield from (
+            (key, "is only for require_approval.")
+            for key in ("required", "expires_s")
+            if key in policy.model_fields_set
+        )
+    elif policy.required > 1:
+        names = {*ReachPoint.objects.current().values_list("name", flat=True), *world.declared("reachpoints")}
+        covered = [name for name in names if matches(name, policy.target)]
+        world.load("reachpoints", covered)
+        points = filter(None, (world.spec("reachpoints", name) for name in covered))
+        homes = {
+            world.namespace_of("reachpoints", {"system": point.system})
+            for point in points
+            if point.action in policy.actions
+        }
+        for namespace in filter(None, (world.spec("namespaces", home) for home in sorted(homes))):
+            yield from (("required", problem) for problem in approver_faults(namespace, policy.required))
+
+
+def resource_faults(changes: list[Change]) -> Iterator[tuple[Change, Fault]]:
+    points = {change.name: change for change in changes if change.section == "reachpoints"}
+    claiming = [change for change in points.values() if change.spec and change.spec.resource]
+    if not claiming:
+        return
+    stored = ReachPoint.objects.current().exclude(resource="").values_list("name", "resource", "action")
+    holders = {(resource, action): name for name, resource, action in stored if name not in points}
+    for change in claiming:
+        if holders.setdefault((change.spec.resource, change.spec.action), change.name) != change.name:
+            yield (
+                change,
+                ("resource", f"another ReachPoint is already the {change.spec.action} of {change.spec.resource}."),
+            )

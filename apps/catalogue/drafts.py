@@ -1,0 +1,89 @@
+"""A ReachPoint's life in the console: draft, try, publish, roll back, retire."""
+
+from apps.access.people import Actor
+from apps.audit.changes import journal
+from apps.catalogue import planning
+from apps.catalogue.changes import Report, apply
+from apps.catalogue.manifest import Entry, edit_token, is_same
+from apps.connectors.base import Reply
+from apps.core.call import Request
+from apps.core.codec import Document
+from apps.core.errors import Code, Forbidden, ReachError
+from apps.gateway import runtime, trials
+from apps.registry.models import ReachPoint
+
+DRAFT = ReachPoint.Status.DRAFT
+
+
+def owned_point(actor: Actor, name: str) -> ReachPoint:
+    rows = ReachPoint.objects.current().filter(actor.visible("system__namespace__name"))
+    point = rows.select_related("system__namespace").filter(name=name).first()
+    if point is None:
+        raise ReachError(Code.NOT_FOUND, f"There is no ReachPoint named {name}.")
+    if not actor.owns(point.system.namespace.name):
+        raise Forbidden(f"Only the owners of {point.system.namespace} may change {name}.")
+    return point
+
+
+def checked(actor: Actor, document: Document, expected: str | None = None) -> Document:
+    """The declaration as it would be stored. Raises what `apply` would."""
+    plan = planning.make_plan(actor, [Entry.of("reachpoints", {**document, "status": DRAFT.value}, expected)])
+    [change] = [*plan.changes, *plan.unchanged]
+    return {key: value for key, value in (change.after or {}).items() if key != "status"}
+
+
+def save_draft(actor: Actor, document: Document, expected: str | None = None) -> list[str]:
+    """Saves without changing what agents see. Returns warnings. `expected` is the editor's `edit_token`."""
+    live = ReachPoint.objects.current().exclude(status=DRAFT).filter(name=str(document.get("name")))
+    entry = Entry.of("reachpoints", {**document, "status": DRAFT.value}, expected)
+    if not live.exists():
+        return apply(
+            actor, [Entry.of("reachpoints", entry.document, expected or edit_token(_row(entry.name)))]
+        ).warnings
+    warnings = apply(actor, [entry], dry_run=True).warnings
+    with journal(actor.name) as book:
+        spec, point = checked(actor, document, expected), owned_point(actor, entry.name)
+        ReachPoint.objects.filter(pk=point.pk).update(draft=None if is_same(spec, point.spec) else spec)
+        book.record("reachpoint.drafted", point.name, namespace=point.system.namespace.name)
+    return warnings
+
+
+def _row(name: str) -> ReachPoint | None:
+    return ReachPoint.objects.filter(name=name).first()
+
+
+def publish(actor: Actor, name: str, status: str | None = None, expected: str | None = None) -> Report:
+    """Makes the draft the next version. A live point keeps its status unless one is given."""
+    point = owned_point(actor, name)
+    status = status or (ReachPoint.Status.ACTIVE.value if point.status == DRAFT else point.status)
+    return apply(
+        actor,
+        [Entry.of("reachpoints", {**(point.draft or point.spec), "status": status}, expected or edit_token(point))],
+    )
+
+
+def roll_back(actor: Actor, name: str, number: int) -> Report:
+    """Publishes an older version's content as a new version, under the usual review."""
+    point = owned_point(actor, name)
+    version = point.versions.filter(number=number).first()
+    if version is None:
+        raise ReachError(Code.NOT_FOUND, f"{name} has no version {number}.")
+    return apply(actor, [Entry.of("reachpoints", {**version.spec, "status": point.status}, edit_token(point))])
+
+
+def retire_older_versions(actor: Actor, name: str) -> None:
+    with journal(actor.name) as book:
+        point = owned_point(actor, name)
+        point.versions.filter(number__lt=point.version).update(retired=True)
+        ReachPoint.objects.filter(pk=point.pk).update(revision=book.revise())
+        book.record("reachpoint.older_versions_retired", name, namespace=point.system.namespace.name)
+
+
+def try_out(
+    actor: Actor, document: Document, request: Request, mock: Reply | None = None, key: str = ""
+) -> trials.TrialResult:
+    """With `mock`, nothing is called. It is audited either way, and a real write obeys the approval rules."""
+    trial = trials.plan_trial(actor, checked(actor, document), mock)
+    agent = trials.agent_for(actor)
+    request.target, request.meta.user = trial.document["name"], request.meta.user or actor.name
+    return runtime.from_thread(lambda gateway: gateway.try_out(agent, trial, request, key))

@@ -1,0 +1,117 @@
+"""Manifests in and out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from apps.access.models import Agent, Policy, Role
+from apps.access.people import Actor
+from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
+from apps.core import codec, crypto
+from apps.core.codec import Document
+from apps.core.errors import Invalid
+from apps.core.files import read_document
+from apps.core.names import nearest
+from apps.registry.models import Declared, DeclaredQuerySet, Namespace, ReachPoint, System
+from apps.registry.specs import Declaration, NamespaceSpec, PointSpec, SystemSpec
+
+
+@dataclass(frozen=True)
+class Section:
+    noun: str
+    model: type[Declared]
+    spec: type[Declaration]
+    namespace_field: str = ""  # Empty for what belongs to administrators and security.
+
+
+# In the order in which they depend on each other.
+SECTIONS = {
+    "namespaces": Section("namespace", Namespace, NamespaceSpec, "name"),
+    "systems": Section("system", System, SystemSpec, "namespace__name"),
+    "reachpoints": Section("reachpoint", ReachPoint, PointSpec, "system__namespace__name"),
+    "roles": Section("role", Role, RoleSpec),
+    "agents": Section("agent", Agent, AgentSpec),
+    "policies": Section("policy", Policy, PolicySpec),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Something to create or replace; with no `document`, to archive."""
+
+    section: str
+    name: str
+    document: Any = None
+    source: str = ""  # The file, for errors.
+    expected: str | None = None  # The `edit_token` that its editor saw.
+
+    @classmethod
+    def of(cls, section: str, document: Document, expected: str | None = None) -> "Entry":
+        return cls(section, str(document.get("name", "")), document, expected=expected)
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}{': ' if self.source else ''}{self.section}[{self.name}]"
+
+
+def edit_token(row: Declared | None) -> str:
+    """Changes whenever a person changes the row, so that the second of two editors is told."""
+    if row is None or row.archived:
+        return "new"
+    return crypto.fingerprint(row.as_entry(), getattr(row, "draft", None))
+
+
+def entries_of(manifest: Any, source: str = "") -> list[Entry]:
+    if not isinstance(manifest, dict):
+        raise Invalid([(source, f"a manifest is a mapping with any of the keys {', '.join(SECTIONS)}.")])
+    entries, faults = [], []
+    for section, documents in manifest.items():
+        place = f"{source}{': ' if source else ''}{section}"
+        if section not in SECTIONS:
+            faults.append(
+                (place, f"is not a known key.{nearest(section, SECTIONS) or ' Known: ' + ', '.join(SECTIONS)}")
+            )
+        elif not isinstance(documents, list | None):
+            faults.append((place, "must be a list."))
+        else:
+            for index, document in enumerate(documents or ()):
+                name = document.get("name") if isinstance(document, dict) else None
+                label = str(name) if isinstance(name, str | int) else f"#{index + 1}"
+                entries.append(Entry(section, label, [] if document is None else document, source))
+    if faults:
+        raise Invalid(faults)
+    return entries
+
+
+def read_manifest(content: bytes, source: str) -> list[Entry]:
+    return entries_of(read_document(content, source), source)
+
+
+def visible_rows(actor: Actor, section: str) -> DeclaredQuerySet[Any]:
+    kind = SECTIONS[section]
+    rows = kind.model.objects.current()
+    if kind.namespace_field:
+        return rows.filter(actor.visible(kind.namespace_field))
+    return rows if actor.oversees else rows.none()
+
+
+def export(actor: Actor) -> Document:
+    """Holds no secret: a stored one stands as the word `stored`."""
+    listed = {
+        section: [row.as_entry() for row in visible_rows(actor, section).order_by("name")] for section in SECTIONS
+    }
+    return {section: entries for section, entries in listed.items() if entries}
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """(path, old, new) for each value that differs; None stands for one that is not stated."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**before, **after}:
+            yield from differences(before.get(key), after.get(key), f"{path}.{key}" if path else key)
+    elif not is_same(before, after):
+        yield path, before, after
+
+
+def is_same(before: Any, after: Any) -> bool:
+    """Unlike ==, it tells 1 from true."""
+    return bool(before == after) and codec.canonical(before) == codec.canonical(after)

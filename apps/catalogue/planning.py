@@ -1,0 +1,173 @@
+"""Works out what a set of entries would change, and finds every fault in them. It writes nothing."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import F
+
+from apps.access.people import Actor
+from apps.audit.changes import current_revision
+from apps.catalogue import checks, credentials, risks
+from apps.catalogue.manifest import SECTIONS, Entry, edit_token, is_same
+from apps.catalogue.point_checks import STRENGTH, steps_of
+from apps.catalogue.world import Change, World
+from apps.connectors.base import Fault
+from apps.connectors.protocols import connector_for
+from apps.core import codec
+from apps.core.errors import Conflict, Forbidden, Invalid
+from apps.core.specs import parse
+from apps.registry.models import PointVersion, ReachPoint, System
+from apps.registry.specs import PointSpec
+
+_DERIVED = ("namespace", "protocol", "status")
+_ORDER = {section: rank for rank, section in enumerate(SECTIONS)}
+
+
+@dataclass
+class Plan:
+    revision: int
+    changes: list[Change] = field(default_factory=list)
+    unchanged: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def with_pruning(entries: list[Entry]) -> list[Entry]:
+    """Adds an archiving entry for whatever is in a declared namespace and not among `entries`."""
+    namespaces = [entry.name for entry in entries if entry.section == "namespaces"]
+    listed = {(entry.section, entry.name) for entry in entries}
+    stored = {
+        "systems": System.objects.current().filter(namespace__name__in=namespaces),
+        "reachpoints": ReachPoint.objects.current().filter(system__namespace__name__in=namespaces),
+    }
+    names = [(section, name) for section, rows in stored.items() for name in rows.values_list("name", flat=True)]
+    return [*entries, *(Entry(section, name) for section, name in names if (section, name) not in listed)]
+
+
+def make_plan(actor: Actor, entries: Iterable[Entry], *, typed_secrets: bool = False) -> Plan:
+    """Raises Invalid with every fault, Forbidden, or Conflict."""
+    return _Planner(actor, typed_secrets).plan(sorted(entries, key=lambda entry: _ORDER[entry.section]))
+
+
+class _Planner:
+    def __init__(self, actor: Actor, typed_secrets: bool) -> None:
+        self._world, self._typed_secrets = World(actor), typed_secrets
+        self._faults: list[Fault] = []
+
+    def _blame(self, entry: Entry, faults: Iterable[Fault]) -> None:
+        self._faults += ((f"{entry.place}{'.' if place else ''}{place}", problem) for place, problem in faults)
+
+    def plan(self, entries: list[Entry]) -> Plan:
+        world, plan = self._world, Plan(current_revision())
+        for section in SECTIONS:
+            world.load(section, (entry.name for entry in entries if entry.section == section))
+        counts = Counter((entry.section, entry.name) for entry in entries)
+        for entry in {(e.section, e.name): e for e in entries if counts[e.section, e.name] > 1}.values():
+            self._blame(entry, [("", "is declared more than once.")])
+        changes = list(filter(None, map(self._read, entries)))
+        for change in changes:
+            self._settle_action(change)
+        for change in changes:
+            self._admit(change)
+            is_unchanged = is_same(change.before, change.after) and not change.typed_secrets
+            (plan.unchanged if is_unchanged else plan.changes).append(change)
+        for change in plan.changes:
+            self._blame(change.entry, checks.faults(world, change))
+            plan.warnings += (f"{change.entry.place}: {warning}" for warning in checks.warnings(world, change))
+        for change, fault in checks.resource_faults(plan.changes):
+            self._blame(change.entry, [fault])
+        if self._faults:
+            raise Invalid(dict.fromkeys(self._faults))
+        _find_published(plan.changes)
+        if not world.actor.is_administrator:
+            for change in plan.changes:
+                change.risks = list(dict.fromkeys(risks.widened(world, change)))
+        return plan
+
+    def _read(self, entry: Entry) -> Change | None:
+        """Checks one entry's shape, and enters it in the world."""
+        world, kind = self._world, SECTIONS[entry.section].spec
+        change = Change(entry, world.row(entry.section, entry.name))
+        if entry.document is None:
+            world.declare(entry.section, entry.name, None)
+            return change if change.row else None
+        document, had_password = (
+            credentials.lift_password(entry.document) if entry.section == "systems" else (entry.document, False)
+        )
+        try:
+            change.spec = parse(kind, document)
+        except Invalid as error:
+            self._blame(entry, error.faults)
+            world.faulty.add((entry.section, entry.name))
+            self._check_the_rest(entry, document, error)
+            return None
+        change.after = change.spec.as_document()
+        if b"\\u0000" in codec.encode([change.after.get(key) for key in ("description", "url")]):
+            self._blame(entry, [("", "holds a NUL character.")])
+        may_be_typed, is_administrator = self._typed_secrets or had_password, world.actor.is_administrator
+        self._blame(
+            entry, credentials.take_secrets(change, may_be_typed=may_be_typed, is_administrator=is_administrator)
+        )
+        world.declare(entry.section, entry.name, change.spec)
+        return change
+
+    def _check_the_rest(self, entry: Entry, document: Any, error: Invalid) -> None:
+        """One misspelt key must not hide a point's other faults until the next try."""
+        if entry.section == "reachpoints" and isinstance(document, dict):
+            broken = {place.partition(".")[0] for place, _ in error.faults}
+            with suppress(Invalid):
+                rest = parse(PointSpec, {"description": "-", **{k: v for k, v in document.items() if k not in broken}})
+                if not broken & {"params_schema", "endpoint", "bind", "mapper", "context"}:
+                    self._blame(entry, checks.point_faults(self._world, rest))
+
+    def _settle_action(self, change: Change) -> None:
+        """Stores a point with its action stated, and without what its system already says."""
+        if change.section == "reachpoints" and change.after:
+            change.spec = self._with_action(change.spec)
+            stated = {key: value for key, value in change.spec.as_document().items() if key not in _DERIVED}
+            change.after = {**stated, "status": change.spec.status}
+            for key in ("namespace", "protocol"):
+                if (system := self._world.spec("systems", change.spec.system)) and getattr(change.spec, key) not in (
+                    None,
+                    getattr(system, key),
+                ):
+                    change.after[key] = getattr(change.spec, key)  # A change, so that it is checked and refused.
+
+    def _with_action(self, point: PointSpec, above: tuple[str, ...] = ()) -> PointSpec:
+        if "action" in point.model_fields_set or point.name in above:
+            return point
+        action = "write"
+        with suppress(AttributeError, KeyError, Invalid):  # The checks report these.
+            connector = connector_for(self._world.spec("systems", point.system).protocol)
+            steps = filter(None, (self._world.spec("reachpoints", name) for name in steps_of(self._world, point)))
+            actions = [self._with_action(step, (*above, point.name)).action for step in steps]
+            action = max(
+                [connector.default_action(parse(connector.Endpoint, point.endpoint)), *actions], key=STRENGTH.index
+            )
+        point = point.model_copy(update={"action": action})
+        self._world.declare("reachpoints", point.name, point)
+        return point
+
+    def _admit(self, change: Change) -> None:
+        world, entry = self._world, change.entry
+        change.namespace = world.namespace_of(change.section, change.after or change.row.spec)
+        if reason := checks.refusal(world, change):
+            raise Forbidden(f"{entry.place}: {reason}")
+        if entry.expected not in (None, edit_token(change.row)):
+            cause = (
+                "already exists" if entry.expected == "new" else "was changed by someone else while you were editing it"
+            )
+            raise Conflict(f"{change.name} {cause}. Nothing was saved.")
+
+
+def _find_published(changes: list[Change]) -> None:
+    points = {change.name: change for change in changes if change.section == "reachpoints" and change.row}
+    for change in points.values():
+        if change.row.status != ReachPoint.Status.DRAFT:
+            change.published = change.row.spec
+    withdrawn = [c.row.pk for c in points.values() if c.published is None and c.row.version]
+    newest = PointVersion.objects.filter(point__in=withdrawn, number=F("point__version"))
+    for name, spec in newest.values_list("point__name", "spec"):
+        points[name].published = spec

@@ -1,0 +1,145 @@
+"""What can be wrong with a ReachPoint, beyond its shape."""
+
+from collections.abc import Iterator
+
+from apps.access.people import people_named
+from apps.bridge.presenter import response_faults
+from apps.bridge.summaries import PLACEHOLDER
+from apps.catalogue.world import World
+from apps.connectors.base import Fault
+from apps.connectors.protocols import connector_for, protocols
+from apps.core.errors import Invalid, ReachError
+from apps.core.expressions import rule_faults
+from apps.core.names import nearest
+from apps.core.params import Parameters
+from apps.core.schemas import schema_faults
+from apps.core.shapes import Shape
+from apps.core.specs import parse
+from apps.registry.models import System
+from apps.registry.specs import NamespaceSpec, PointSpec, SystemSpec
+
+STRENGTH = ("read", "write", "execute")
+
+
+def point_faults(world: World, point: PointSpec) -> Iterator[Fault]:
+    system: SystemSpec | None = world.spec("systems", point.system)
+    schema_problems = list(_schema_faults(point))
+    yield from schema_problems
+    yield from response_faults(point.response)
+    if system is None or not world.actor.sees(system.namespace):
+        if ("systems", point.system) not in world.faulty:
+            known = (
+                System.objects.current().filter(world.actor.visible("namespace__name")).values_list("name", flat=True)
+            )
+            yield "system", f"there is no system named {point.system}.{nearest(point.system, known[:500])}"
+        system = None
+    if schema_problems:  # The remaining checks read the schema, so they go by its property names alone.
+        names = point.params_schema.get("properties")
+        outline = {"properties": dict.fromkeys(names if isinstance(names, dict) else (), True)}
+        point = point.model_copy(update={"params_schema": outline})
+    yield from _rule_faults(point)
+    if system and system.protocol in protocols():
+        yield from _system_faults(world, point, system)
+
+
+def _schema_faults(point: PointSpec) -> Iterator[Fault]:
+    for key in ("params_schema", "output_schema"):
+        if schema := getattr(point, key):
+            yield from ((key, problem) for problem in schema_faults(schema))
+
+
+def _rule_faults(point: PointSpec) -> Iterator[Fault]:
+    shape = Shape(point.params_schema)
+    if "object" not in shape.types:
+        yield "params_schema", "must describe an object."
+    elif shape.defaults:
+        yield from _default_faults(point, shape)
+    params = {} if shape.allows_more_keys else {"params": [*shape.properties, *shape.required]}
+    rules = {f"bind.{place}": source for place, source in point.bind.items()}
+    rules |= {"approval.when": point.approval.when} if point.approval and point.approval.when else {}
+    rules |= {"budget.sum": point.budget.sum, "budget.per": point.budget.per} if point.budget else {}
+    for place, source in rules.items():
+        yield from ((place, problem) for problem in rule_faults(source, context=point.context, **params))
+    for name, entry in point.context.items():
+        for param, source in entry.params.items():
+            problems = rule_faults(source, ("params", "agent", "meta", "point", "now"), **params)
+            yield from ((f"context.{name}.params.{param}", problem) for problem in problems)
+    for name in PLACEHOLDER.findall(point.response.summary or ""):
+        head, _, rest = name.partition(".")
+        if head == "params" and params and (param := rest.partition(".")[0]) not in params["params"]:
+            yield "response.summary", f"names params.{param}, which does not exist.{nearest(param, params['params'])}"
+
+
+def _default_faults(point: PointSpec, shape: Shape) -> Iterator[Fault]:
+    """A default that its own schema refuses would fail every call that leaves the parameter out."""
+    try:
+        Parameters(point.params_schema).clean({})
+    except ReachError as error:
+        for fault in error.extra["errors"]:
+            if fault["field"] in shape.defaults:
+                yield "params_schema", f"the default of {fault['field']} {fault['message']}."
+
+
+def _system_faults(world: World, point: PointSpec, system: SystemSpec) -> Iterator[Fault]:
+    for key in ("namespace", "protocol"):
+        if getattr(point, key) not in (None, getattr(system, key)):
+            yield key, f"is {getattr(point, key)}, but that of the system {system.name} is {getattr(system, key)}."
+    connector = connector_for(system.protocol)
+    try:
+        endpoint = parse(connector.Endpoint, point.endpoint, "endpoint")
+    except Invalid as error:
+        yield from error.faults
+    else:
+        yield from connector.point_faults(point, endpoint)
+        for step in connector.steps(endpoint):
+            yield from (("endpoint", problem) for problem in _use_faults(world, system, step, point.action))
+    for name, entry in point.context.items():
+        yield from ((f"context.{name}", problem) for problem in _use_faults(world, system, entry.target, "read"))
+    if cycle := _cycle(world, point):
+        yield "", f"would use itself: {' → '.join(cycle)}."
+    if point.approval and (namespace := world.spec("namespaces", system.namespace)):
+        yield from (("approval.required", problem) for problem in approver_faults(namespace, point.approval.required))
+
+
+def approver_faults(namespace: NamespaceSpec, required: int) -> Iterator[str]:
+    if not namespace.approvers or required == 1:
+        return
+    if (named := people_named(namespace.approvers).count()) < required:
+        yield f"needs {required} approvers, but the namespace {namespace.name} names only {named}."
+
+
+def _use_faults(world: World, system: SystemSpec, target: str, strongest: str) -> Iterator[str]:
+    """For a point that another uses as context or as a step."""
+    if ("reachpoints", target) in world.faulty:
+        return
+    used: PointSpec | None = world.spec("reachpoints", target)
+    home = world.spec("namespaces", world.namespace_of("reachpoints", {"system": used.system})) if used else None
+    is_shared = bool(home) and (home.name == system.namespace or system.namespace in home.shared_with)
+    if used is None or (home and not is_shared and not world.actor.sees(home.name)):
+        yield f"there is no ReachPoint named {target} in {system.namespace}, or shared with it."
+    elif home and not is_shared:
+        yield f"{target} is in the namespace {home.name}, which must consent: add {system.namespace} to its shared_with."
+    elif STRENGTH.index(used.action) > STRENGTH.index(strongest):
+        yield f"{target} is a {used.action}, which cannot be used where the action is {strongest}."
+
+
+def steps_of(world: World, point: PointSpec) -> list[str]:
+    try:
+        connector = connector_for(world.spec("systems", point.system).protocol)
+        return connector.steps(parse(connector.Endpoint, point.endpoint))
+    except (AttributeError, KeyError, Invalid):
+        return []  # Reported for the point that has the fault.
+
+
+def _cycle(world: World, start: PointSpec) -> list[str]:
+    seen, trails = set(), [[start.name]]
+    while trails:
+        trail = trails.pop()
+        point = start if len(trail) == 1 else world.spec("reachpoints", trail[-1])
+        for name in [*(entry.target for entry in point.context.values()), *steps_of(world, point)] if point else ():
+            if name == start.name:
+                return [*trail, name]
+            if name not in seen:
+                seen.add(name)
+                trails.append([*trail, name])
+    return []

@@ -1,0 +1,163 @@
+"""Which changes widen risk, and so go to security; and which tighten a point, and so retire its older versions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from apps.access.specs import AgentSpec, Grant, PolicySpec, RoleSpec
+from apps.bridge.projection import Tree, field_tree
+from apps.catalogue.manifest import SECTIONS
+from apps.catalogue.world import Change, World
+from apps.connectors.protocols import connector_for
+from apps.core.codec import Document
+from apps.core.names import matches
+from apps.core.specs import parse_rate
+from apps.registry.specs import NamespaceSpec, PointSpec, Response, SystemSpec
+
+
+def widened(world: World, change: Change) -> list[str]:
+    kind = SECTIONS[change.section].spec
+    old: Any = kind(**change.before) if change.before else None
+    new: Any = kind(**change.after) if change.after else None
+    if change.section == "policies":
+        return list(_policy(old, new))
+    if new is None:
+        return []
+    if change.section == "reachpoints":
+        return list(_point(world, change, new))
+    compare: Any = {"namespaces": _namespace, "systems": _system, "roles": _role, "agents": _agent}[change.section]
+    return [*compare(old, new), *(["a new secret"] if change.typed_secrets and old else [])]
+
+
+def tightens(old: Document, new: Document) -> bool:
+    return any(_guards_loosened(PointSpec(**new), PointSpec(**old)))
+
+
+def _point(world: World, change: Change, new: PointSpec) -> Iterator[str]:
+    if new.status == "draft":
+        return
+    if change.published is None:
+        system = world.spec("systems", new.system)
+        connector = connector_for(system.protocol)
+        if new.action != "read" or connector.default_action(connector.Endpoint(**new.endpoint)) != "read":
+            yield "a new write"
+        elif system.protocol != "http":
+            yield "a new statement"
+        if new.access.roles or new.access.scope:
+            yield "a wider grant"
+        if any(_visibility_widened(system.response, new.response.over(system.response), None, new.output_schema)):
+            yield "more visible than its system's defaults"
+        return
+    old = PointSpec(**change.published)
+    if (old.system, old.endpoint, old.mapper) != (new.system, new.endpoint, new.mapper):
+        yield "a changed address or statement"
+    if old.action != new.action:
+        yield "a changed action"
+    if new.action != "read" and old.params_schema != new.params_schema:
+        yield "changed parameters of a write"
+    if set(new.access.roles) - set(old.access.roles) or new.access.scope not in (None, old.access.scope):
+        yield "a wider grant"
+    if new.action != "read" and new.status == "active" and (change.row.archived or change.row.status != "active"):
+        yield "a write goes live"
+    yield from _guards_loosened(old, new, world.spec("systems", new.system).response)
+    yield from _limits_loosened(old.limits, new.limits)
+
+
+def _guards_loosened(old: PointSpec, new: PointSpec, defaults: Response | None = None) -> Iterator[str]:
+    was, now = old.approval, new.approval
+    if was and (not now or now.required < was.required or now.when not in (None, was.when)):
+        yield "less approval"
+    if old.budget and old.budget != new.budget:
+        yield "a changed budget"
+    if old.bind.items() - new.bind.items():
+        yield "less binding"
+    if any(new.context.get(name) != entry for name, entry in old.context.items()):
+        yield "changed context for its rules"
+    if (new.may_resend, new.is_idempotent) > (
+        old.may_resend,
+        old.is_idempotent,
+    ) or new.duplicate_window_s < old.duplicate_window_s:
+        yield "less protection against repeats"
+    if set(old.sensitive_fields) - set(new.sensitive_fields):
+        yield "less masking in the ledger"
+    before, after = (point.response.over(defaults or Response()) for point in (old, new))
+    yield from _visibility_widened(before, after, old.output_schema, new.output_schema)
+
+
+def _visibility_widened(
+    old: Response, new: Response, old_schema: Document | None, new_schema: Document | None
+) -> Iterator[str]:
+    if set(old.mask) - set(new.mask):
+        yield "less masking"
+    if (old.select and old.select != new.select) or not _within(
+        field_tree(new.fields, new_schema), field_tree(old.fields, old_schema)
+    ):
+        yield "more fields visible"
+    elif old.select != new.select and (old.mask or old.fields or old_schema):
+        yield "more fields visible"  # A selection can rename a field that was hidden.
+
+
+def _within(narrow: Tree, wide: Tree) -> bool:
+    if wide is None or narrow is None:
+        return wide is None
+    return all(name in wide and _within(below, wide[name]) for name, below in narrow.items())
+
+
+def _limits_loosened(old: Any, new: Any) -> Iterator[str]:
+    def allowance(limit: str | int) -> float:
+        count, seconds = parse_rate(limit) if isinstance(limit, str) else (limit, 1)
+        return count / seconds
+
+    if any(was and (not (now := getattr(new, name)) or allowance(now) > allowance(was)) for name, was in old):
+        yield "a higher limit"
+
+
+def _namespace(old: NamespaceSpec | None, new: NamespaceSpec) -> Iterator[str]:
+    if set(new.shared_with) - set(old.shared_with if old else ()):
+        yield "a wider grant"
+    if any(channel not in (old.notify if old else ()) for channel in new.notify):
+        yield "a new address for notices"
+
+
+def _system(old: SystemSpec | None, new: SystemSpec) -> Iterator[str]:
+    if old is None:
+        yield "a new address"
+        return
+    if (old.address, old.options, old.namespace) != (new.address, new.options, new.namespace):
+        yield "a changed address"
+    if old.auth != new.auth:
+        yield "a changed credential"
+    yield from _visibility_widened(old.response, new.response, None, None)
+    yield from _limits_loosened(old.limits, new.limits)
+
+
+def _role(old: RoleSpec | None, new: RoleSpec) -> Iterator[str]:
+    def is_covered(grant: Grant) -> bool:
+        return any(
+            matches(grant.target, had.target) and ("*" in had.actions or set(grant.actions) <= set(had.actions))
+            for had in (old.grants if old else ())
+        )
+
+    if not all(map(is_covered, new.grants)) or set(new.scopes) - set(old.scopes if old else ()):
+        yield "a wider grant"
+
+
+def _agent(old: AgentSpec | None, new: AgentSpec) -> Iterator[str]:
+    old = old or AgentSpec(name=new.name)
+    if set(new.roles) - set(old.roles) or set(new.namespaces) - set(old.namespaces):
+        yield "a wider grant"
+    if (old.mode, new.mode) == ("shadow", "live"):
+        yield "an agent goes live"
+    if old.requires_user and not new.requires_user:
+        yield "it may act for nobody"
+    if new.webhook and new.webhook != old.webhook:
+        yield "a new address for results"
+    yield from _limits_loosened(old.limits, new.limits)
+
+
+def _policy(old: PolicySpec | None, new: PolicySpec | None) -> Iterator[str]:
+    if (
+        old
+        and old.mode == "enforce"
+        and (new is None or new.model_copy(update={"message": old.message}).model_dump() != old.model_dump())
+    ):
+        yield "a policy is changed or removed"

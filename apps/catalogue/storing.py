@@ -1,0 +1,96 @@
+"""Writes a plan: rows, versions, secrets, rights and ledger records, in the caller's transaction."""
+
+from django.utils import timezone
+
+from apps.access.models import Key
+from apps.access.people import set_rights
+from apps.audit.changes import Journal
+from apps.catalogue import risks
+from apps.catalogue.manifest import SECTIONS, is_same
+from apps.catalogue.world import Change
+from apps.registry import secrets
+from apps.registry.models import Namespace, PointVersion, ReachPoint, Secret, System
+
+BATCH = 500
+
+
+def store(book: Journal, changes: list[Change]) -> None:
+    revision = book.revise()
+    points = [change for change in changes if change.section == "reachpoints" and change.after]
+    for change in changes:
+        _record(book, change)
+    for change in changes:
+        if change.after is None:
+            _archive(change, revision)
+        elif change.section != "reachpoints":
+            _save(change, revision)
+    if points:
+        _save_points(points, book.actor, revision)
+
+
+def _record(book: Journal, change: Change) -> None:
+    details = {"entry": change.after} if change.verb == "created" else {}
+    if change.verb == "changed":
+        details = {"differences": {path: {"from": old, "to": new} for path, old, new in change.differences}}
+    book.record(f"{SECTIONS[change.section].noun}.{change.verb}", change.name, namespace=change.namespace, **details)  # type: ignore[arg-type]
+
+
+def _archive(change: Change, revision: int) -> None:
+    type(change.row).objects.filter(pk=change.row.pk).update(
+        archived=True, revision=revision, updated_at=timezone.now()
+    )
+    Secret.objects.filter(holder=secrets.holder_of(change.row)).delete()
+    if change.section == "agents":  # Or they would work again for a new agent of the same name.
+        Key.objects.filter(agent=change.row, revoked_at=None).update(revoked_at=timezone.now(), revision=revision)
+    if change.section == "namespaces":
+        set_rights(change.row, [], [])
+
+
+def _save(change: Change, revision: int) -> None:
+    columns = {"spec": change.after, "archived": False, "revision": revision}
+    if change.section == "systems":
+        columns |= {"namespace": Namespace.objects.get(name=change.spec.namespace), "protocol": change.spec.protocol}
+    row, _ = SECTIONS[change.section].model.objects.update_or_create(name=change.name, defaults=columns)
+    if isinstance(row, Namespace):
+        set_rights(row, change.spec.owners, change.spec.approvers)
+    holder = secrets.holder_of(row)
+    in_use = [c.address for c in change.spec.credentials() if not secrets.FROM_ENVIRONMENT.fullmatch(c.reference)]
+    Secret.objects.filter(holder=holder).exclude(address__in=in_use).delete()
+    for address, value in change.typed_secrets.items():
+        secrets.store(holder, address, value)
+
+
+def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
+    """In bulk, since an import brings a thousand at once and every call on SQLite waits meanwhile."""
+    system_ids = dict(System.objects.values_list("name", "id"))
+    rows, published, tightened = [], [], []
+    for change in changes:
+        spec = {key: value for key, value in (change.after or {}).items() if key != "status"}
+        is_new_version = change.spec.status != "draft" and not is_same(change.published, spec)
+        draft = change.row.draft if change.before else None
+        row = ReachPoint(
+            name=change.name,
+            spec=spec,
+            revision=revision,
+            system_id=system_ids[change.spec.system],
+            status=change.spec.status,
+            version=(change.row.version if change.row else 0) + is_new_version,
+            draft=None if change.spec.status == "draft" or is_same(draft, spec) else draft,
+            action=change.spec.action,
+            resource=change.spec.resource or "",
+            description=change.spec.description,
+        )
+        rows.append(row)
+        if is_new_version:
+            published.append(row)
+            if change.published and risks.tightens(change.published, spec):
+                tightened.append(row)
+    replaced = ["spec", "revision", "system", "status", "version", "draft", "action", "resource", "description"]
+    ReachPoint.objects.bulk_create(
+        rows, BATCH, update_conflicts=True, unique_fields=["name"], update_fields=[*replaced, "archived", "updated_at"]
+    )
+    older = PointVersion.objects.filter(point__in=[row.pk for row in published if row.version > 1])
+    older.filter(superseded_at=None).update(superseded_at=timezone.now())
+    PointVersion.objects.filter(point__in=[row.pk for row in tightened]).update(retired=True)
+    versions = [PointVersion(point=row, number=row.version, spec=row.spec, published_by=publisher) for row in published]
+    PointVersion.objects.bulk_create(versions, BATCH)

@@ -1,0 +1,65 @@
+"""Kill switches, and tripping a circuit by hand. They act at once, need no review, and `apply` leaves them alone."""
+
+import time
+
+from apps.access.people import Actor
+from apps.audit.changes import journal
+from apps.audit.models import Kind, Record
+from apps.catalogue.manifest import SECTIONS, visible_rows
+from apps.core.errors import Code, Forbidden, ReachError
+from apps.registry.models import Switch
+from apps.resilience.circuits import set_circuit
+
+SWITCHED = ("agents", "systems", "reachpoints")
+
+
+def _namespace_of(actor: Actor, section: str, name: str) -> str:
+    field = SECTIONS[section].namespace_field
+    found = visible_rows(actor, section).filter(name=name).values_list(field or "name", flat=True).first()
+    if found is None:
+        raise ReachError(Code.NOT_FOUND, f"There is no {SECTIONS[section].noun} named {name}.")
+    return str(found) if field else ""
+
+
+def _require_not_overruled(actor: Actor, name: str, off: str, on: str) -> None:
+    """An owner does not undo what security did."""
+    events = Record.objects.filter(kind=Kind.CHANGE, target=name, status__in=(off, on)).order_by("-id")
+    for event in [] if actor.oversees else events.iterator(20):
+        if event.status == on:
+            return
+        if event.details.get("by_security"):
+            raise Forbidden(f"{event.actor} switched {name} off, so only security or an administrator can undo it.")
+
+
+def set_switch(actor: Actor, section: str, name: str, *, on: bool, reason: str = "") -> None:
+    """For an agent, a system or a point."""
+    noun = SECTIONS[section].noun
+    with journal(actor.name) as book:
+        namespace = _namespace_of(actor, section, name)
+        if on:
+            _require_not_overruled(actor, name, f"{noun}.switched_off", f"{noun}.switched_on")
+        SECTIONS[section].model.objects.filter(name=name).update(enabled=on, revision=book.revise())
+        event = f"{noun}.switched_{'on' if on else 'off'}"
+        book.record(event, name, namespace=namespace, reason=reason, by_security=actor.oversees)
+
+
+def set_writes(actor: Actor, *, on: bool, reason: str = "") -> None:
+    actor.require_oversight("switch all writes")
+    with journal(actor.name) as book:
+        Switch.objects.update_or_create(name=Switch.WRITES, defaults={"enabled": on, "revision": book.revise()})
+        book.record(f"writes.switched_{'on' if on else 'off'}", "*", reason=reason)
+
+
+def writes_are_on() -> bool:
+    return not Switch.objects.filter(name=Switch.WRITES, enabled=False).exists()
+
+
+def trip_circuit(actor: Actor, point: str, reason: str = "") -> None:
+    """It stays open until a person resets it."""
+    namespace = _namespace_of(actor, "reachpoints", point)
+    set_circuit(actor.name, point, namespace, "tripped", tripped=True, reason=reason.replace("\0", ""))
+
+
+def reset_circuit(actor: Actor, point: str) -> None:
+    closed = {"tripped": False, "open_until": None, "held_until": 0, "changed": time.time(), "reason": ""}
+    set_circuit(actor.name, point, _namespace_of(actor, "reachpoints", point), "reset", **closed)

@@ -1,0 +1,175 @@
+"""A connector translates between one protocol and the gateway. It has no business logic and calls no other connector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+from urllib.parse import quote, quote_plus, urlsplit
+
+from apps.core import codec
+from apps.core.addresses import ForbiddenAddress, check_host
+from apps.core.call import Action, Request
+from apps.core.codec import Document
+from apps.core.envelope import Envelope
+from apps.core.hops import Hop
+from apps.core.masking import Values
+from apps.core.specs import Spec
+from apps.registry.specs import PointSpec, SystemSpec
+
+EndpointT = TypeVar("EndpointT", bound=Spec)
+PayloadT = TypeVar("PayloadT")
+RawT = TypeVar("RawT")
+Fault = tuple[str, str]  # The place in the entry, and what is wrong there.
+
+
+@dataclass(slots=True)
+class Invocation(Generic[EndpointT]):
+    """One call, permitted and validated."""
+
+    call_id: str
+    point: PointSpec
+    endpoint: EndpointT
+    params: Document
+    bound: Document = field(default_factory=dict)  # By `bind` key, such as `query.customer`. These win over params.
+    context: Document = field(default_factory=dict)  # Summaries of the prefetched reads, by name.
+    agent: str = ""
+    request: Request = field(default_factory=Request)
+    hop: Hop = field(default_factory=lambda: Hop(""))
+    deadline: float = 0  # On the event loop's clock. The gateway cancels `execute` there.
+    # Runs another call through the whole pipeline as the same agent, under an idempotency key.
+    reach: Callable[[Request, str], Awaitable[Envelope]] | None = None
+
+
+@dataclass(slots=True)
+class Reply:
+    """`body` is a JSON value (decimals allowed), text, bytes, or None for an empty reply."""
+
+    body: Any
+    status: int = 200
+    media_type: str = ""
+    size: int = 0
+    is_partial: bool = False  # The connector stopped reading a list at its cap.
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Pending:
+    """It cannot finish now. The gateway stores `progress`, answers RUNNING, and hands it to `poll` later."""
+
+    progress: Any
+    poll_after_s: float = 1
+    message: str = "The system has accepted the call and is working on it."
+
+
+class NoOptions(Spec):
+    pass
+
+
+class Connector(ABC, Generic[EndpointT, PayloadT, RawT]):
+    """One instance serves one system in one process. Making it must not connect: a sick system delays no start."""
+
+    label: ClassVar[str] = ""
+    Endpoint: ClassVar[type[Spec]]  # A point's `endpoint`.
+    Options: ClassVar[type[Spec]] = NoOptions  # A system's `options`.
+    schemes: ClassVar[tuple[str, ...]] = ()  # Of the system's `url`; none means that it has no url.
+    auth_types: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, system: SystemSpec, secret: str = "") -> None:
+        self.system, self.secret = system, secret
+
+    # When a declaration is saved.
+
+    @classmethod
+    def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
+        if cls.schemes:
+            yield from (("url", problem) for problem in url_faults(system.url, cls.schemes))
+        elif system.url:
+            yield "url", f"is not used by {system.protocol} systems."
+        if system.auth and system.auth.type not in cls.auth_types:
+            yield "auth.type", f"must be one of: {', '.join(cls.auth_types) or 'none, for this protocol'}."
+
+    @classmethod
+    def point_faults(cls, point: PointSpec, endpoint: EndpointT) -> Iterator[Fault]:
+        """A connector that supports `mapper` or `bind` overrides this."""
+        yield from ((key, "is not used by this protocol.") for key in ("mapper", "bind") if getattr(point, key))
+
+    @classmethod
+    def default_action(cls, endpoint: EndpointT) -> Action:
+        return "write"
+
+    @classmethod
+    def local_resources(cls, system: SystemSpec) -> list[str]:
+        """Files and programs on the gateway's machine that the system names. Only administrators attach these."""
+        return []
+
+    @classmethod
+    def steps(cls, endpoint: EndpointT) -> list[str]:
+        """The ReachPoints that this one reaches through `Invocation.reach`."""
+        return []
+
+    # When it is called.
+
+    @abstractmethod
+    def validate_payload(self, call: Invocation[EndpointT]) -> PayloadT:
+        """Builds what would be sent, without sending. Raises INVALID_PARAM for a value that cannot be sent safely."""
+
+    @abstractmethod
+    async def execute(self, payload: PayloadT, call: Invocation[EndpointT]) -> RawT | Pending:
+        """Sends exactly once, and raises SystemFailure. Retries are the gateway's business."""
+
+    @abstractmethod
+    def normalize_response(self, raw: RawT, call: Invocation[EndpointT]) -> Reply:
+        """Reads the answer, and raises SystemFailure if it says that the call failed."""
+
+    def weight(self, raw: RawT) -> int:
+        """Roughly its bytes: a heavy reply is read off the event loop."""
+        return 0
+
+    async def poll(self, progress: Any, call: Invocation[EndpointT]) -> RawT | Pending:
+        """
+        Follows up on a `Pending`. It may run more than once for one `progress`, in any worker. After `unreachable`,
+        `no_answer` or a 429 it is called again; any other failure ends the call.
+        """
+        raise NotImplementedError
+
+    def describe(self, payload: PayloadT) -> Any:
+        """What an owner is shown of a trial's request. The gateway removes secrets from it."""
+        return payload if isinstance(payload, dict | list | str) else repr(payload)
+
+    async def check_health(self) -> None:
+        """Changes nothing, and raises SystemFailure if the system is not fit to be called."""
+
+    async def close(self) -> None:
+        """Gives up its connections."""
+
+    def secret_spellings(self) -> list[str]:
+        """Every form in which a system might echo the credential."""
+        secret = self.secret
+        return [secret, quote(secret, safe=""), quote_plus(secret), codec.text(secret)[1:-1].replace("/", "\\/")]
+
+    @cached_property
+    def secrets(self) -> Values:
+        """Delete this attribute when the spellings change, as they do with a new access token."""
+        return Values(self.secret_spellings())
+
+
+AnyConnector = Connector[Any, Any, Any]
+
+
+def url_faults(url: str, schemes: tuple[str, ...] = ("http", "https")) -> Iterator[str]:
+    try:
+        parts = urlsplit(url)
+        host, _ = parts.hostname, parts.port
+        check_host(host or "")
+    except ForbiddenAddress as error:
+        yield f"is not allowed: {error}."
+    except ValueError:
+        yield "is not a URL: its host or port cannot be read."
+    else:
+        if parts.scheme not in schemes or any(character <= " " for character in url):
+            yield f"must be a URL, without spaces, that begins with {' or '.join(f'{s}://' for s in schemes)}."
+        elif not host and parts.scheme != "sqlite":
+            yield "must name a host."
+        elif parts.password is not None:
+            yield "must not hold a password; give it as a secret."

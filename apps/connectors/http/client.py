@@ -1,0 +1,140 @@
+"""HTTP on the wire: guarded addresses, no cookies, no silent retries, bounded replies."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+
+import aiohttp
+from django.conf import settings
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from apps.connectors import failures
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.http.request import HttpRequest
+from apps.core.addresses import ForbiddenAddress, guarded_socket
+
+MOST_REDIRECTS = 5
+# A connection that the server has just closed looks like a lost reply, so writes reuse only fresh ones.
+KEEP_ALIVE_S = {True: 15.0, False: 1.0}
+DEFAULT_HEADERS = {"Accept": "application/json, */*;q=0.5", "User-Agent": "agent-reach"}
+
+
+@dataclass(slots=True)
+class HttpResponse:
+    status: int
+    headers: CIMultiDictProxy[str]
+    media_type: str
+    charset: str | None
+    content: bytes
+
+    @property
+    def retry_after_s(self) -> float | None:
+        value = self.headers.get("Retry-After", "").strip()
+        try:
+            return (
+                float(int(value[:9]))
+                if value.isdecimal()
+                else max(0, parsedate_to_datetime(value).timestamp() - time.time())
+            )
+        except (ValueError, OverflowError):
+            return None
+
+
+class HttpClient:
+    def __init__(self) -> None:
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    def _session(self, may_resend: bool) -> aiohttp.ClientSession:
+        if may_resend not in self._sessions:
+            pool = aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=KEEP_ALIVE_S[may_resend], socket_factory=guarded_socket
+            )
+            session = aiohttp.ClientSession(
+                connector=pool, cookie_jar=aiohttp.DummyCookieJar(), headers=DEFAULT_HEADERS
+            )
+            # aiohttp would send a GET, PUT or DELETE again when the connection drops. It has no public switch.
+            session._retry_connection = False
+            self._sessions[may_resend] = session
+        return self._sessions[may_resend]
+
+    async def send(self, request: HttpRequest, deadline: float, *, may_resend: bool) -> HttpResponse:
+        """Follows redirects within the origin. Raises SystemFailure, but not for an error status."""
+        method, url, headers, body = request.method, URL(request.full_url, encoded=True), request.headers, request.body
+        response = await self._exchange(method, url, headers, body, deadline, may_resend)
+        for _ in range(MOST_REDIRECTS):
+            if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
+                return response
+            url = _redirect_target(url, response)
+            if response.status == 303:  # "Done; the result is over there."
+                method, body = "HEAD" if method == "HEAD" else "GET", None
+            elif not may_resend or (method not in ("GET", "HEAD") and response.status == 302):
+                # After a 302 it may have been done, or have met a login page.
+                problem = f"is a redirect ({response.status}), which is not followed for this call"
+                raise (
+                    failures.unreadable(problem)
+                    if response.status == 302
+                    else failures.rejected(None, f"The reply {problem}.")
+                )
+            was_accepted = response.status == 303 and not may_resend
+            try:
+                response = await self._exchange(method, url, headers, body, deadline, True)
+            except SystemFailure as failure:
+                failure.effect = Effect.UNKNOWN
+                raise
+            if was_accepted and response.status >= 400:
+                raise failures.unreadable(f"points to a result that answers {response.status}")
+        if "Location" in response.headers and 300 <= response.status < 400:
+            raise failures.unreadable(f"redirects more than {MOST_REDIRECTS} times")
+        return response
+
+    async def _exchange(
+        self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None, deadline: float, may_resend: bool
+    ) -> HttpResponse:
+        # Connecting gives up just before the deadline, so that we know that nothing was sent.
+        patience = max(0.9 * (deadline - asyncio.get_running_loop().time()), 0.001)
+        timeout = aiohttp.ClientTimeout(connect=patience, ceil_threshold=float("inf"))
+        try:
+            async with self._session(may_resend).request(
+                method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout
+            ) as response:
+                content = await _read(response)
+                media_type = response.content_type if "Content-Type" in response.headers else ""
+                return HttpResponse(response.status, response.headers, media_type, response.charset, content)
+        except aiohttp.ClientSSLError:
+            raise failures.unreachable("its TLS certificate or handshake was not accepted") from None
+        except aiohttp.ClientConnectorError as error:
+            is_forbidden = isinstance(error.os_error, ForbiddenAddress)
+            raise failures.unreachable("its address is not allowed" if is_forbidden else "no connection") from None
+        except aiohttp.ConnectionTimeoutError:
+            raise failures.unreachable("connecting timed out") from None
+        except aiohttp.InvalidURL:
+            raise failures.unreachable("its address is not valid") from None
+        except (aiohttp.ClientError, OSError):
+            raise failures.no_answer("broke off its answer") from None
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+
+def _redirect_target(url: URL, response: HttpResponse) -> URL:
+    try:
+        target = url.join(URL(response.headers["Location"]))
+    except ValueError:
+        raise failures.unreadable("is a redirect to an address that cannot be read") from None
+    if (target.scheme, target.host, target.port, target.user) != (url.scheme, url.host, url.port, url.user):
+        raise failures.unreadable("is a redirect to another host, which is never followed")
+    return target
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    limit, size, chunks = settings.REACH_MAX_REPLY_BYTES, 0, []
+    while chunk := await response.content.readany():  # Already decompressed.
+        size += len(chunk)
+        if size > limit:
+            response.close()
+            raise failures.too_large(limit)
+        chunks.append(chunk)
+    return b"".join(chunks)

@@ -1,0 +1,105 @@
+"""The `endpoint` of an HTTP point, and what can be wrong with it."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, unquote
+
+from pydantic import BeforeValidator
+
+from apps.connectors.base import Fault
+from apps.connectors.templates import PLACEHOLDER, placeholders
+from apps.core.names import nearest
+from apps.core.shapes import Shape
+from apps.core.specs import Spec
+from apps.registry.specs import PointSpec
+
+Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+PLACES = ("path", "query", "header", "body")
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
+# These decide where a request goes, how it is framed, or who sends it.
+RESERVED_HEADERS = frozenset(
+    {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "expect"}
+    | {"authorization", "proxy-authorization", "x-http-method-override"}
+)
+
+
+class HttpEndpoint(Spec):
+    method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = "GET"
+    path: str
+    query: dict[str, Any] = {}
+    headers: dict[str, str] = {}
+    body: Any = None
+
+    @cached_property
+    def path_template(self) -> str:
+        return self.path.partition("?")[0]
+
+    @cached_property
+    def query_template(self) -> dict[str, Any]:
+        return {**dict(parse_qsl(self.path.partition("?")[2], keep_blank_values=True)), **self.query}
+
+    @cached_property
+    def templated(self) -> frozenset[str]:
+        """The parameters that a placeholder places."""
+        return frozenset(placeholders([self.path_template, self.query_template, self.headers, self.body]))
+
+    @property
+    def default_place(self) -> str:
+        return "query" if self.method in ("GET", "HEAD", "DELETE", "OPTIONS") else "body"
+
+    def destination(self, target: str) -> tuple[str, str]:
+        """A `mapper` or `bind` target as (place, name). `body` alone is the whole body."""
+        place, _, name = target.partition(".")
+        return (place, name) if (place in PLACES and name) or target == "body" else (self.default_place, target)
+
+
+def header_faults(name: str, value: str = "") -> Iterator[str]:
+    if not HEADER_NAME.fullmatch(name):
+        yield f"{name!r} is not a header name."
+    elif name.lower() in RESERVED_HEADERS:
+        yield f"the {name} header is set by the gateway; a credential belongs in the system's auth."
+    if CONTROL_CHARACTER.search(value):
+        yield "a header cannot hold a line break or a control character."
+
+
+def path_faults(path: str) -> Iterator[str]:
+    literal = PLACEHOLDER.sub("x", path.partition("?")[0])
+    if not path.startswith("/") or path.startswith("//"):
+        yield "must begin with one /. The host belongs in the system's url."
+    if {".", ".."} & set(unquote(literal).split("/")) or re.search(r"[{}#\\\x00-\x1f]", literal):
+        yield "must not hold a . or .. segment, a #, a backslash or an unmatched brace."
+
+
+def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]:
+    shape = Shape(point.params_schema)
+
+    def is_parameter(name: str) -> bool:
+        return name in shape.properties or name.partition(".")[0] in shape.properties
+
+    yield from (("endpoint.path", problem) for problem in path_faults(endpoint.path))
+    for name, value in endpoint.headers.items():
+        yield from ((f"endpoint.headers.{name}", problem) for problem in header_faults(name, value))
+
+    in_path, filled = set(placeholders(endpoint.path_template)), set()
+    for section, key, target in [
+        *(("mapper", name, target) for name, target in point.mapper.items()),
+        *(("bind", target, target) for target in point.bind),
+    ]:
+        place, name = endpoint.destination(target)
+        if section == "mapper" and not (is_parameter(key) or shape.allows_more_keys):
+            yield f"mapper.{key}", f"is not a parameter.{nearest(key, shape.properties)}"
+        if section == "bind" and (place, name) != tuple(target.split(".", 1)):
+            yield f"bind.{key}", "must begin with path., query., header. or body."
+        elif place == "header":
+            yield from ((f"{section}.{key}", problem) for problem in header_faults(name))
+        elif place == "path" and name not in in_path:
+            yield f"{section}.{key}", f"the path has no placeholder {{{name}}}."
+        elif place == "path":
+            filled.add(name)
+    for name in sorted(endpoint.templated - filled):
+        if not is_parameter(name):
+            where = "endpoint.path" if name in in_path else "endpoint"
+            yield where, f"the placeholder {{{name}}} has no parameter.{nearest(name, shape.properties)}"

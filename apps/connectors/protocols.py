@@ -1,0 +1,29 @@
+"""Which connector serves which protocol. Other packages add theirs under the entry point group below."""
+
+from functools import cache
+from importlib.metadata import entry_points
+
+from django.utils.module_loading import import_string
+
+from apps.connectors.base import AnyConnector
+
+ENTRY_POINT_GROUP = "agent_reach.connectors"
+# By import path, so that a protocol's libraries load only where it is used.
+BUILT_IN = {
+    "http": "apps.connectors.http.connector.HttpConnector",
+}
+
+
+def protocols() -> list[str]:
+    return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINT_GROUP).names - set(BUILT_IN))]
+
+
+@cache
+def connector_for(protocol: str) -> type[AnyConnector]:
+    """Raises KeyError for a protocol that is not installed."""
+    connector: type[AnyConnector] = (
+        import_string(BUILT_IN[protocol])
+        if protocol in BUILT_IN
+        else entry_points(group=ENTRY_POINT_GROUP)[protocol].load()
+    )
+    return connector

@@ -1,0 +1,49 @@
+"""The one guard on where the gateway connects. Private addresses are normal; cloud metadata services are not."""
+
+import socket
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
+
+_METADATA_NAMES = frozenset({"metadata.google.internal", "metadata.goog", "metadata.tencentyun.com"})
+_METADATA_ADDRESSES = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")))
+_CARRIES_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
+
+
+class ForbiddenAddress(OSError):
+    def __init__(self, host: str) -> None:
+        super().__init__(f"{host} is a link-local, multicast or metadata address, which the gateway never dials")
+
+
+def _literal(host: str) -> IPv4Address | IPv6Address | None:
+    with suppress(ValueError):
+        return ip_address(host.strip("[]").partition("%")[0])
+    with suppress(OSError, ValueError):
+        return IPv4Address(socket.inet_aton(host))  # Also 0xA9FEA9FE, 2852039166 and 169.254.43518.
+    return None
+
+
+def check_host(host: str) -> None:
+    """Decides on a host as it is written, without looking it up."""
+    name = host.lower().rstrip(".")
+    address = _literal(name)
+    if isinstance(address, IPv6Address) and any(address in network for network in _CARRIES_IPV4):
+        address = IPv4Address(address.packed[-4:])
+    if name in _METADATA_NAMES or (
+        address is not None and (address.is_link_local or address.is_multicast or address in _METADATA_ADDRESSES)
+    ):
+        raise ForbiddenAddress(host)
+
+
+def check_resolved(host: str) -> None:
+    """For clients that open their own sockets. It blocks on DNS."""
+    check_host(host)
+    for *_, address in socket.getaddrinfo(host, None):
+        check_host(str(address[0]))
+
+
+def guarded_socket(address_info: tuple[Any, ...]) -> socket.socket:
+    """A socket factory: it sees the address that is really dialled, so DNS cannot change its answer after the check."""
+    family, kind, protocol, _, address = address_info
+    check_host(address[0])
+    return socket.socket(family, kind, protocol)

@@ -1,0 +1,107 @@
+"""What an agent asks for, whichever interface it came through."""
+
+import os
+import re
+import time
+from codecs import BOM_UTF8
+from typing import Annotated, Any, Literal
+
+import msgspec
+from django.conf import settings
+
+from apps.core import codec
+from apps.core.errors import Code, ReachError
+from apps.core.names import nearest
+
+Action = Literal["read", "write", "execute"]
+Label = Annotated[str, msgspec.Meta(max_length=200, pattern=r"\A[^\x00-\x1f\x7f]*\Z")]
+
+
+class Meta(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    session_id: Label | None = None
+    trace_id: Label | None = None
+    user: Label | None = None
+    user_input: str | None = None
+    version: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] | None = None
+    timeout_ms: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] | None = None
+    dry_run: bool | None = None
+    repeat_of: Label | None = None
+    hop: Annotated[str, msgspec.Meta(max_length=2000)] | None = None
+
+
+class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    target: Label | None = None
+    intent: str | None = None
+    action: Action | None = None
+    params: dict[str, Any] | None = None
+    meta: Meta = msgspec.field(default_factory=Meta)
+
+
+def new_id() -> str:
+    """32 hex digits that sort by time, so that indexes on them only ever grow at the end."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+
+
+def read_json(body: bytes) -> Any:
+    if len(body) > settings.REACH_MAX_REQUEST_BYTES:
+        limit = f"{settings.REACH_MAX_REQUEST_BYTES / 2**20:g} MiB"
+        raise ReachError(Code.TOO_LARGE, f"The request is larger than the limit of {limit}.", "Send less.")
+    try:
+        document = codec.decode(body.removeprefix(BOM_UTF8))
+    except codec.TooDeep:
+        raise _too_deep() from None
+    except ValueError as error:
+        cause = " It may hold half of a surrogate pair." if re.search(rb"(?i)\\ud[89a-f]", body) else ""
+        raise _bad_request(f"The request is not valid JSON in UTF-8: {error}.{cause}") from None
+    if codec.deeper_than(document, settings.REACH_MAX_NESTING, body):
+        raise _too_deep()
+    return document
+
+
+def parse_request(body: Any) -> Request:
+    """Checks a decoded request body against the request's shape and the stated limits."""
+    if not isinstance(body, dict):
+        raise _bad_request("The request must be a JSON object.")
+    fields = {name: value for name, value in body.items() if value is not None}
+    if "payload" in fields:
+        if "params" in fields:
+            raise _bad_request("payload is another name for params; send one of them.")
+        fields["params"] = fields.pop("payload")
+    meta = fields.get("meta")
+    if isinstance(meta, dict):
+        fields["meta"] = meta | {
+            name: str(meta[name]) for name in ("user", "session_id") if type(meta.get(name)) is int
+        }
+    try:
+        request = msgspec.convert(fields, Request, strict=False)
+    except msgspec.ValidationError as error:
+        raise _bad_request(_explain(str(error))) from None
+    request.intent = (request.intent or "").strip() or None
+    if not (request.target or request.intent):
+        raise _bad_request("The request needs a target or an intent.")
+    check_intent_length(request.intent or "")
+    return request
+
+
+def check_intent_length(intent: str) -> None:
+    if len(intent) > settings.REACH_MAX_INTENT_CHARS:
+        raise ReachError(
+            Code.TOO_LARGE,
+            f"The intent has {len(intent)} characters; the limit is {settings.REACH_MAX_INTENT_CHARS}.",
+            "Say what you need in one sentence, and put the details in params.",
+        )
+
+
+def _explain(problem: str) -> str:
+    unknown = re.search(r"unknown field `(.{1,100}?)`", problem)
+    known = Meta if "$.meta" in problem else Request
+    hint = nearest(unknown[1], known.__struct_fields__) if unknown else ""
+    return f"{problem[:300].replace('$.', '')}.{hint}"
+
+
+def _too_deep() -> ReachError:
+    return ReachError(Code.TOO_LARGE, f"The request is nested more than {settings.REACH_MAX_NESTING} levels deep.")
+
+
+def _bad_request(message: str) -> ReachError:
+    return ReachError(Code.BAD_REQUEST, message, 'Send {"target": NAME, "params": {...}} or {"intent": TEXT}.')

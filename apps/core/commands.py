@@ -1,0 +1,58 @@
+"""The base of the `agent-reach` commands."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from filelock import FileLock
+
+from apps.core.errors import ReachError
+
+
+class ReachCommand(BaseCommand):
+    """Prepares the store, and reports a fault as a message rather than a traceback."""
+
+    requires_system_checks: list[str] = []  # They would load the whole console for every command.
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            prepare_store()
+            return super().execute(*args, **options)
+        except ReachError as error:
+            raise CommandError(f"{error.message} {error.suggestion}".strip()) from None
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        """For commands with subcommands: runs the method that `dest="verb"` names."""
+        verb: Callable[..., None] = getattr(self, options["verb"])
+        verb(**options)
+
+
+def prepare_store() -> None:
+    if not _is_behind():
+        return
+    if connection.vendor != "sqlite":
+        raise CommandError("The database is not up to date. Run: agent-reach migrate")
+    with FileLock(settings.REACH_HOME / "migrate.lock"):
+        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def _is_behind() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def read_file(name: str) -> bytes:
+    """At most one byte past the limit, so that the reader can refuse a huge file quickly. `-` is standard input."""
+    try:
+        with Path("/dev/stdin" if name == "-" else name).open("rb") as file:
+            return file.read(settings.REACH_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CommandError(f"{name} cannot be read: {error.strerror}.") from None

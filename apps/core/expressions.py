@@ -1,0 +1,111 @@
+"""CEL rules: checked when they are saved, compiled once, and never silently false."""
+
+import re
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import cel
+
+from apps.core.names import nearest
+from apps.core.paths import ABSENT, dig
+
+CALL_VARIABLES = ("params", "context", "agent", "meta", "point", "now")
+REPLY_VARIABLES = ("body", "status", "params")
+MAX_LENGTH = 2000
+FIXED_FIELDS = {
+    "agent": ("name", "roles", "namespaces", "mode"),
+    "meta": ("user", "session_id", "trace_id", "user_input", "intent"),
+    "point": ("name", "namespace", "system", "action", "resource", "version"),
+    "now": ("year", "month", "day", "hour", "minute", "weekday", "date", "time"),
+}
+_FUNCTIONS = (
+    *("size", "contains", "startsWith", "endsWith", "matches", "type", "dyn"),
+    *("int", "uint", "double", "string", "bytes", "timestamp", "duration"),
+    *("getFullYear", "getMonth", "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear"),
+    *("getHours", "getMinutes", "getSeconds", "getMilliseconds"),
+)
+_STRING = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""")
+_LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s*,")
+_FIELD = re.compile(r"(?<![\w.])([a-z]+)\.(\w+)\b(?!\s*\()")
+
+
+class RuleError(Exception):
+    """A rule has no value for this input."""
+
+
+class MissingValue(RuleError):
+    pass
+
+
+class Rule:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self._program = cel.compile(source)
+        self._code = _STRING.sub('""', source)
+        self._is_path = re.fullmatch(r"[a-z]+(\.\w+)+", source) is not None
+        self.variables = frozenset(self._program.variables()) - set(_LOOP_VARIABLE.findall(self._code))
+
+    def value(self, variables: Mapping[str, Any]) -> Any:
+        if self._is_path:  # Exact, where CEL would round decimals and very large integers.
+            if (found := dig(dict(variables), self.source)) is ABSENT:
+                raise MissingValue(f"{self.source} has no value")
+            return found
+        try:
+            # Converting a variable costs as much as its size, so only those in use are passed.
+            return self._program.execute({name: variables[name] for name in self.variables})
+        except KeyError as error:
+            raise MissingValue(f"{error.args[0]} has no value") from None
+        except Exception:
+            # The library's own message can quote values.
+            raise RuleError("its values are not of the types that it needs") from None
+
+    def holds(self, variables: Mapping[str, Any]) -> bool:
+        result = self.value(variables)
+        if not isinstance(result, bool):
+            raise RuleError("it gives neither true nor false")
+        return result
+
+    def fields_of(self, variable: str) -> set[str]:
+        return {field for name, field in _FIELD.findall(self._code) if name == variable}
+
+    def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
+        found = [
+            f"names the unknown variable {name}.{nearest(name, variables)} Available: {', '.join(variables)}."
+            for name in sorted(self.variables - set(variables))
+        ]
+        found += [
+            f"calls the unknown function {name}.{nearest(name, _FUNCTIONS)}"
+            for name in self._program.functions()
+            if name.isalnum() and name not in _FUNCTIONS
+        ]
+        found += [
+            f"names {variable}.{field}, which does not exist.{nearest(field, known)}"
+            for variable, known in fields.items()
+            for field in sorted(self.fields_of(variable) - set(known))
+        ]
+        return found
+
+
+@lru_cache(maxsize=16_384)
+def rule(source: str) -> Rule:
+    return Rule(source)
+
+
+def rule_faults(source: str, variables: Collection[str] = CALL_VARIABLES, **fields: Collection[str]) -> list[str]:
+    """`fields` gives the known fields of further variables, such as `params`."""
+    if len(source) > MAX_LENGTH:
+        return [f"is longer than {MAX_LENGTH} characters."]
+    try:
+        return rule(source).faults(variables, FIXED_FIELDS | fields)
+    except ValueError as error:
+        return [f"is not a CEL expression: {' '.join(str(error).split())[:300]}"]
+
+
+def clock(timezone: str, at: datetime | None = None) -> dict[str, Any]:
+    """The value of `now`. Monday is weekday 1."""
+    now = at.astimezone(ZoneInfo(timezone)) if at else datetime.now(ZoneInfo(timezone))
+    parts = {name: getattr(now, name) for name in ("year", "month", "day", "hour", "minute")}
+    return {**parts, "weekday": now.isoweekday(), "date": f"{now:%Y-%m-%d}", "time": f"{now:%H:%M}"}

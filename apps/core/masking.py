@@ -1,0 +1,186 @@
+"""Hides sensitive values: by the key that they stand under, wherever they recur, and by their look."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from apps.core import codec
+
+MASK = "***"
+SHORTEST_RECURRING = 3
+SHORTEST_INSIDE_A_WORD = 8
+
+_SECRET_STEMS = "pass pwd secret token key credential authoriz cookie bearer cvv cvc 密".encode().split()
+_SECRET_KEY = re.compile(
+    r"password|passwd|passphrase|secret|credential|authorization|密码|密钥"
+    r"|(?:api|access|private|signing|app)key$|(?:pwd|token|cookie|cvv|cvc)$"
+)
+_SAID_SECRET = re.compile(
+    r"(?i)((?:\b(?:password|passwd|passphrase|secret|api[ _-]?key|token)\b|密码|密钥)[\"']?\s*(?:[:=：]|是|为)\s*[\"']?"
+    r"|\b(?:password|passphrase) is |\bbearer (?=\S{12}))[!#-&(-~]{4,200}"
+)
+_PERSONAL = re.compile(
+    r"""
+      (?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,5}          # e-mail address
+    | (?<![\w.])\+\d{1,3}(?:[ .-]?\(?\d\)?){7,13}(?!\d)                    # international phone
+    | (?<![\w.])(?:
+          \d{17}[\dXx]                                                     # Chinese identity card
+        | [2-6]\d{14,18} | \d{4}(?:[ -]\d{4}){3}(?:[ -]?\d{1,3})? | \d{4}[ -]\d{6}[ -]\d{5}   # bank card
+        | (?:86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4} | 0\d{2,3}[ -]\d{3,4}[ -]?\d{4}            # Chinese phone
+        | (?:\(\d{3}\)[ ]?|\d{3}[ .-])\d{3}[ .-]\d{4} | \d{3}-\d{2}-\d{4}                     # US phone, SSN
+      )(?!\w)
+    """,
+    re.VERBOSE | re.ASCII,  # ASCII, since Chinese runs straight into a number with no space.
+)
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+
+
+@lru_cache(maxsize=8192)
+def _folded(key: str) -> str:
+    return re.sub(r"[-_ ]", "", key.lower())
+
+
+@lru_cache(maxsize=8192)
+def looks_secret(key: str) -> bool:
+    return _SECRET_KEY.search(_folded(key)) is not None
+
+
+class Keys:
+    """Names (`phone`) and paths (`customer.phone`), matched at any depth, whatever their case and separators."""
+
+    def __init__(self, names: Iterable[str], *, secret_looking: bool = False) -> None:
+        folded = {_folded(name) for name in names}
+        self._names = frozenset(folded)
+        self._paths = tuple(f".{name}" for name in folded if "." in name)
+        self._secret_looking = secret_looking
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def covers(self, key: str, parents: str = "") -> bool:
+        return (
+            _folded(key) in self._names
+            or (self._secret_looking and looks_secret(key))
+            or (bool(self._paths) and _folded(f"{parents}.{key}").endswith(self._paths))
+        )
+
+    def values_in(self, value: Any, parents: str = "") -> Iterator[str]:
+        """Every text and number that stands under one of these keys."""
+        if isinstance(value, dict):
+            for key, child in value.items():
+                if self.covers(key, parents):
+                    yield from _leaves(child)
+                elif isinstance(child, dict | list):
+                    yield from self.values_in(child, f"{parents}.{key}")
+        elif isinstance(value, list):
+            for child in value:
+                yield from self.values_in(child, parents)
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(child)
+    elif value is not None and not isinstance(value, bool):
+        yield codec.plain(value)
+
+
+class Values:
+    """Known values, found again inside any text."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._values = {
+            spelling
+            for value in values
+            if len(value.encode()) >= SHORTEST_RECURRING
+            for spelling in (value, codec.text(value)[1:-1])  # Error messages quote values as JSON.
+        }
+        # Indexed by how they begin, so that ten thousand values cost one pass over a text and not ten thousand.
+        self._lengths: dict[str, set[int]] = {}
+        for value in self._values:
+            self._lengths.setdefault(value[:SHORTEST_RECURRING], set()).add(len(value))
+        self._longest_first = sorted(self._values, key=len, reverse=True)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def hide(self, text: str) -> str:
+        for value in self._longest_first if len(self._values) < 64 else self._found_in(text):
+            if value not in text:
+                continue
+            if len(value) >= SHORTEST_INSIDE_A_WORD or not value.isascii():
+                text = text.replace(value, MASK)
+            else:
+                text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])", MASK, text)
+        return text
+
+    def _found_in(self, text: str) -> list[str]:
+        widths = (SHORTEST_RECURRING,) if text.isascii() else range(1, SHORTEST_RECURRING + 1)
+        found = {
+            text[start : start + length]
+            for width in widths
+            for start in range(len(text))
+            for length in self._lengths.get(text[start : start + width], ())
+        }
+        return sorted(found & self._values, key=len, reverse=True)
+
+    def may_be_in(self, encoded: bytes) -> bool:
+        return any(codec.encode(value)[1:-1] in encoded for value in self._values)
+
+
+NO_KEYS = Keys(())
+
+
+def masked(value: Any, keys: Keys, hide: Callable[[str], str], parents: str = "") -> Any:
+    """A copy with the mask under each of `keys`, and every other text passed through `hide`."""
+    if isinstance(value, str):
+        return hide(value)
+    if isinstance(value, bytes):
+        return hide(value.decode("latin-1")).encode("latin-1")
+    if isinstance(value, dict):
+        return {
+            hide(key): MASK
+            if child is not None and keys.covers(key, parents)
+            else masked(child, keys, hide, f"{parents}.{key}")
+            for key, child in value.items()
+        }
+    if isinstance(value, list):
+        return [masked(child, keys, hide, parents) for child in value]
+    if type(value) is int and abs(value) > 99_999 and hide(str(value)) != str(value):
+        return MASK
+    return value
+
+
+def _may_be_personal(encoded: bytes) -> bool:
+    return b"@" in encoded or b"0" * 9 in encoded.translate(_DIGITS_AS_ZEROS, b" -.()")
+
+
+def _may_be_secret(encoded: bytes) -> bool:
+    return any(map(encoded.lower().__contains__, _SECRET_STEMS))
+
+
+@lru_cache(maxsize=1024)
+def _ledger_keys(fields: frozenset[str]) -> Keys:
+    return Keys(fields, secret_looking=True)
+
+
+def for_ledger(document: codec.Document, fields: Collection[str] = (), unrecorded: Any = None) -> codec.Document:
+    """What may be kept of `document`'s values. `unrecorded` is not kept, but its sensitive values may recur."""
+    encoded = codec.encode([document, unrecorded])
+    if not (fields or _may_be_personal(encoded) or _may_be_secret(encoded)):
+        return document
+    keys = _ledger_keys(frozenset(fields))
+    recurring = Values(keys.values_in([*document.values(), unrecorded]))
+
+    def hide(text: str) -> str:
+        if recurring:
+            text = recurring.hide(text)
+        if len(text) < 6:
+            return text
+        encoded = text.encode()
+        if _may_be_secret(encoded):
+            text = _SAID_SECRET.sub(rf"\1{MASK}", text)
+        return _PERSONAL.sub(MASK, text) if _may_be_personal(encoded) else text
+
+    return {name: masked(value, keys, hide) for name, value in document.items()}

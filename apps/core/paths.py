@@ -1,0 +1,39 @@
+"""Dotted paths into JSON values."""
+
+from typing import Any, Final
+
+ABSENT: Final[Any] = object()
+
+
+def dig(value: Any, path: str) -> Any:
+    """The value at `path`, or ABSENT. A key that itself holds dots wins over nesting."""
+    if isinstance(value, list):
+        step, dot, rest = path.partition(".")
+        if step.isdecimal() and len(step) < 10 and int(step) < len(value):
+            return dig(value[int(step)], rest) if dot else value[int(step)]
+    elif isinstance(value, dict):
+        if path in value:
+            return value[path]
+        end = len(path)
+        while (end := path.rfind(".", 0, end)) >= 0:
+            if path[:end] in value:
+                return dig(value[path[:end]], path[end + 1 :])
+    return ABSENT
+
+
+def with_value(tree: Any, path: str, value: Any) -> dict[str, Any]:
+    """A copy of `tree` with `value` at `path`, in place of whatever was in the way."""
+    step, dot, rest = path.partition(".")
+    parent = tree if isinstance(tree, dict) else {}
+    return {**parent, step: with_value(parent.get(step), rest, value) if dot else value}
+
+
+def without(tree: Any, path: str) -> Any:
+    """A copy of `tree` without `path`, and without the objects that this leaves empty."""
+    if not isinstance(tree, dict):
+        return tree
+    step, _, rest = (path, "", "") if path in tree else path.partition(".")
+    if step not in tree:
+        return tree
+    remainder = without(tree[step], rest) if rest else {}
+    return {**tree, step: remainder} if remainder != {} else {key: tree[key] for key in tree if key != step}

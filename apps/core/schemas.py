@@ -1,0 +1,99 @@
+"""JSON Schema: checking a schema on save, and compiling it so that no value can stall a worker."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import jsonschema
+import jsonschema_rs
+import referencing
+
+from apps.core.codec import Document
+
+Validator = jsonschema_rs.Validator
+LONGEST_FOR_BACKTRACKING = 1000
+_LINEAR = jsonschema_rs.RegexOptions()
+_BACKTRACKING = jsonschema_rs.FancyRegexOptions(backtrack_limit=10_000)
+_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_SCHEMA_VALUES = (
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "propertyNames"),
+    *("additionalProperties", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+)
+
+
+class _BoundedPattern:
+    """`pattern`, for schemas with look-around or back-references, whose cost grows faster than the text."""
+
+    def __init__(self, _schema: Document, pattern: str, _path: list[str | int]) -> None:
+        self._pattern = pattern
+        self._validator = jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=_BACKTRACKING)
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, str) and (len(value) > LONGEST_FOR_BACKTRACKING or not self._validator.is_valid(value)):
+            raise ValueError(f"must match {self._pattern} and have at most {LONGEST_FOR_BACKTRACKING} characters")
+
+
+def compile_schema(schema: Document) -> Validator:
+    """Patterns are ECMA 262 and run in linear time, formats are asserted, and no `$ref` is ever fetched."""
+    options: Document = {"validate_formats": True, "offline": True}
+    try:
+        return jsonschema_rs.validator_for(schema, pattern_options=_LINEAR, **options)
+    except jsonschema_rs.ValidationError:
+        keywords: Document = {"pattern": _BoundedPattern}
+        return jsonschema_rs.validator_for(schema, pattern_options=_BACKTRACKING, keywords=keywords, **options)
+
+
+def subschemas(schema: Any) -> Iterator[Document]:
+    """The schema and every schema inside it."""
+    pending = [schema]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += node
+        elif isinstance(node, dict):
+            yield node
+            pending += [node[word] for word in _SCHEMA_VALUES if word in node]
+            pending += [list(node[word].values()) for word in _SCHEMA_MAPS if isinstance(node.get(word), dict)]
+
+
+def resolve(root: Document, reference: str) -> Any:
+    """What a local `$ref` points to; `True`, the schema that allows anything, if it cannot be followed."""
+    fragment = unquote(reference.partition("#")[2])
+    if fragment and not fragment.startswith("/"):
+        return next((node for node in subschemas(root) if node.get("$anchor") == fragment), True)
+    node: Any = root
+    try:
+        for step in fragment.split("/")[1:]:
+            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return True
+    return node
+
+
+def schema_faults(schema: Document) -> list[str]:
+    remote = [
+        f"has the $ref {node['$ref']}, outside the schema. Nothing is fetched: copy its target into $defs."
+        for node in subschemas(schema)
+        if isinstance(node.get("$ref"), str) and not node["$ref"].startswith("#")
+    ]
+    if remote:
+        return remote
+    try:
+        compile_schema(schema)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        # Compiling stops at the first fault; the meta-schema finds them all.
+        return _meta_schema_faults(schema) or [f"is not a valid JSON Schema: {str(error).splitlines()[0]}"]
+    return []
+
+
+def _meta_schema_faults(schema: Document) -> list[str]:
+    draft = jsonschema.Draft202012Validator
+    if isinstance(schema.get("$schema"), str):
+        draft = jsonschema.validators.validator_for(schema, default=draft)
+    errors = draft(draft.META_SCHEMA, registry=referencing.Registry()).iter_errors(schema)
+    causes = (jsonschema.exceptions.best_match([error]) for error in errors)
+    faults = (
+        f"is not a valid JSON Schema at {'.'.join(map(str, cause.absolute_path)) or 'its top'}: {cause.message}"
+        for cause in causes
+    )
+    return list(dict.fromkeys(faults))

@@ -1,0 +1,53 @@
+"""Keeps the database and heavy work off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError, close_old_connections, connection
+
+from apps.core.errors import Code, ReachError
+
+T = TypeVar("T")
+HEAVY_BYTES = 64 * 1024
+_readers = ThreadPoolExecutor(4, "store")
+_heavy = ThreadPoolExecutor(2, "heavy")
+
+
+def store_away() -> ReachError:
+    return ReachError(
+        Code.GATEWAY_UNAVAILABLE,
+        "The gateway cannot reach its own store. Nothing was sent.",
+        "Try again in a few seconds.",
+        retry_after_s=2,
+    )
+
+
+async def in_store(query: Callable[[], T], executor: ThreadPoolExecutor = _readers) -> T:
+    def run() -> T:
+        close_old_connections()
+        try:
+            return query()
+        except (OperationalError, InterfaceError) as error:
+            connection.close()
+            raise store_away() from error
+
+    return await asyncio.get_running_loop().run_in_executor(executor, run)
+
+
+async def by_weight(size: int, work: Callable[[], T]) -> T:
+    """Runs `work` on `size` bytes: here if that is quicker than a thread hop, else where other calls can pass it."""
+    return work() if size < HEAVY_BYTES else await asyncio.get_running_loop().run_in_executor(_heavy, work)
+
+
+@contextmanager
+def consistent_read() -> Iterator[None]:
+    """Queries see one moment of the store. `atomic` would take SQLite's write lock."""
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")

@@ -1,0 +1,206 @@
+"""One call on its way through the pipeline."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from apps.approvals.decisions import Need
+from apps.bridge.presenter import Presented
+from apps.connectors.base import Invocation, Reply
+from apps.core import crypto
+from apps.core.call import Request, new_id
+from apps.core.codec import Document
+from apps.core.envelope import Envelope, failure
+from apps.core.errors import ReachError
+from apps.core.hops import Hop
+from apps.gateway.compiled import Agent, Catalogue, Point
+from apps.gateway.services import Services
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """An agent that has shown a valid key."""
+
+    agent: Agent
+    key_prefix: str = ""
+    via: str = "rest"
+    address: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An owner's try of a declaration that need not be published."""
+
+    person: str
+    document: Document
+    needs: list[Need]
+    mock: Reply | None = None
+
+
+@dataclass(eq=False)
+class Call:
+    services: Services
+    catalogue: Catalogue
+    caller: Caller
+    answer: Callable[["Call"], Coroutine[Any, Any, Envelope]]  # The pipeline itself, for prefetches and flow steps.
+    request: Request = field(default_factory=Request)
+    key: str = ""  # Idempotency-Key.
+    id: str = field(default_factory=new_id)
+    parent: "Call | None" = None
+    trial: Trial | None = None
+    request_bytes: int = 0
+    inherited_sensitive: frozenset[str] = frozenset()  # Of the call that this one serves.
+
+    # What the stages find out.
+    found: Point | None = None
+    is_permitted: bool = False
+    is_counted: bool = False
+    is_recorded: bool = False
+    clean_params: Document | None = None
+    context: Document = field(default_factory=dict)  # For rules.
+    briefing: dict[str, str] = field(default_factory=dict)  # The same, for the agent and approvers.
+    bound: Document = field(default_factory=dict)
+    needs: list[Need] = field(default_factory=list)
+    spending: tuple[str, float] | None = None  # The budget's key, and this call's part.
+    payload: Any = None
+    masked_intent: str = ""
+    reply: Reply | None = None
+    presented: Presented | None = None
+    notices: list[str] = field(default_factory=list)
+    facts: Document = field(default_factory=dict)  # For the ledger; nothing here needs masking.
+    stages_us: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.began = self._lap_began = time.perf_counter()
+        self.hop = self.parent.hop if self.parent else Hop(self.id)
+
+    def lap(self, stage: str) -> None:
+        now = time.perf_counter()
+        self.stages_us[stage] = self.stages_us.get(stage, 0) + int((now - self._lap_began) * 1e6)
+        self._lap_began = now
+
+    @property
+    def agent(self) -> Agent:
+        return self.caller.agent
+
+    @property
+    def point(self) -> Point:
+        assert self.found is not None, "The call has not been routed."
+        return self.found
+
+    @property
+    def params(self) -> Document:
+        return (self.request.params or {}) if self.clean_params is None else self.clean_params
+
+    @property
+    def user(self) -> str:
+        return self.request.meta.user or ""
+
+    @property
+    def session_id(self) -> str:
+        return self.request.meta.session_id or ""
+
+    @property
+    def weight(self) -> int:
+        return self.request_bytes + (self.reply.size if self.reply else 0)
+
+    @property
+    def timeout_s(self) -> float:
+        return min(self.point.spec.timeout_s, (self.request.meta.timeout_ms or float("inf")) / 1000)
+
+    @property
+    def must_be_claimed(self) -> bool:
+        return self.point.action != "read" or not self.point.spec.is_idempotent
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return crypto.fingerprint(self.agent.name, self.user, self.point.name, _by_value(self.params))
+
+    @property
+    def variables(self) -> Document:
+        """What rules see, apart from `now`."""
+        agent, point, meta = self.agent.spec, self.point, self.request.meta
+        said = {
+            "user": meta.user,
+            "session_id": meta.session_id,
+            "user_input": meta.user_input,
+            "intent": self.request.intent,
+        }
+        return {
+            "params": self.params,
+            "context": self.context,
+            "agent": {"name": agent.name, "roles": agent.roles, "namespaces": agent.namespaces, "mode": agent.mode},
+            "meta": {"trace_id": self.hop.trace_id, **{name: value for name, value in said.items() if value}},
+            "point": {
+                "name": point.name,
+                "namespace": point.namespace,
+                "system": point.spec.system,
+                "action": point.action,
+                "resource": point.spec.resource or "",
+                "version": point.version,
+            },
+        }
+
+    def invocation(self, deadline: float = 0) -> Invocation[Any]:
+        point = self.point
+        return Invocation(
+            call_id=self.id,
+            point=point.spec,
+            endpoint=point.endpoint,
+            params=self.params,
+            bound=self.bound,
+            context=self.briefing,
+            agent=self.agent.name,
+            request=self.request,
+            hop=self.hop,
+            deadline=deadline,
+            reach=self._reach_step,
+        )
+
+    def child(self, request: Request, via: str, key: str = "") -> "Call":
+        """A call that this one makes as the same agent, for the same user."""
+        request.meta.user, request.meta.session_id = self.request.meta.user, self.request.meta.session_id
+        caller = Caller(self.agent, self.caller.key_prefix, via)
+        child = Call(self.services, self.services.watcher.latest, caller, self.answer, request, key, parent=self)
+        child.inherited_sensitive = self.inherited_sensitive | self.point.sensitive
+        return child
+
+    async def _reach_step(self, request: Request, key: str) -> Envelope:
+        """The step goes on if its flow runs out of time. It gets all that `fields` and `mask` allow, untrimmed."""
+        step = self.child(request, "step", key)
+        envelope = await asyncio.shield(self.services.spawn(self.answer(step)))
+        if envelope["ok"] and step.presented and not step.presented.media_type:
+            return {**envelope, "data": step.presented.whole, "truncated": None}
+        return envelope
+
+    @property
+    def identity(self) -> Document:
+        identity: Document = {"call_id": self.id, "trace_id": self.hop.trace_id}
+        if self.is_permitted:
+            identity["target"], identity["version"] = self.point.name, self.point.version
+        return identity
+
+    def succeeded(self, status: str, summary: str, data: Any) -> Envelope:
+        return self._with_remarks({"ok": True, "status": status, **self.identity, "summary": summary, "data": data})
+
+    def failed(self, error: ReachError) -> Envelope:
+        return self._with_remarks(failure(error, **self.identity))
+
+    def _with_remarks(self, envelope: Envelope) -> Envelope:
+        if self.briefing:
+            envelope["context"] = self.briefing
+        if self.notices:
+            envelope["notices"] = list(dict.fromkeys(self.notices))
+        return envelope
+
+
+def _by_value(value: Any) -> Any:
+    """100.0 and 100 are the same refund."""
+    if isinstance(value, dict):
+        return {key: _by_value(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_by_value(child) for child in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

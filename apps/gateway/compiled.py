@@ -1,0 +1,198 @@
+"""The catalogue as a process holds it. Costly parts are built on first use, so a revocation never waits for them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+from apps.access.grants import Door, is_granted, roles_of
+from apps.access.policies import always_denies, binding, covering
+from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
+from apps.bridge.presenter import Presenter
+from apps.connectors import failures
+from apps.connectors.base import AnyConnector
+from apps.core.codec import Document
+from apps.core.masking import Values
+from apps.core.names import vendor_name
+from apps.core.params import Parameters
+from apps.core.specs import Spec
+from apps.registry.specs import NO_PARAMETERS, NamespaceSpec, PointSpec, SystemSpec
+from apps.resilience.models import Circuit, Health
+from apps.routing.cards import Card
+
+
+@dataclass(eq=False)
+class System:
+    spec: SystemSpec
+    enabled: bool
+    usable_connector: AnyConnector | None
+    problem: str = ""  # Why there is no connector.
+
+    @property
+    def connector(self) -> AnyConnector:
+        if self.usable_connector is None:
+            raise failures.denied(self.problem, failures.Effect.NONE)
+        return self.usable_connector
+
+    @cached_property
+    def hosts(self) -> Values:
+        """What agents must not learn from an error's text."""
+        return Values([self.spec.url.rstrip("/"), urlsplit(self.spec.url).netloc])
+
+
+@dataclass(eq=False)
+class Point:
+    """One version of a ReachPoint."""
+
+    document: Document
+    system: System
+    version: int
+    status: str = "active"
+    enabled: bool = True
+    renderings: dict[str, Any] = field(default_factory=dict)  # Discovery's, by format.
+    older: dict[int, tuple["Point", float]] = field(default_factory=dict)  # With when each stops working.
+
+    def __post_init__(self) -> None:
+        self.door = Door.of(self.document, self.system.spec.namespace)
+        self.name, self.namespace, self.action = self.door.name, self.door.namespace, self.door.action
+
+    @property
+    def params_schema(self) -> Document:
+        schema: Document = self.document.get("params_schema", NO_PARAMETERS)
+        return schema
+
+    @cached_property
+    def spec(self) -> PointSpec:
+        return PointSpec.model_validate(self.document)
+
+    @cached_property
+    def endpoint(self) -> Spec:
+        return self.system.connector.Endpoint.model_validate(self.spec.endpoint)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.params_schema)
+
+    @cached_property
+    def presenter(self) -> Presenter:
+        return Presenter(self.spec, self.system.spec.response)
+
+    @cached_property
+    def sensitive(self) -> frozenset[str]:
+        document, inherited = self.document, self.system.spec.response.mask
+        return frozenset(
+            [*document.get("sensitive_fields", ()), *document.get("response", {}).get("mask", ()), *inherited]
+        )
+
+    @cached_property
+    def card(self) -> Card:
+        return Card(
+            name=self.name,
+            namespace=self.namespace,
+            action=self.action,
+            description=self.document["description"],
+            not_for=self.document.get("not_for", ""),
+            examples=tuple(self.document.get("examples", ())),
+            params_schema=self.params_schema,
+        )
+
+    @property
+    def is_on(self) -> bool:
+        return self.enabled and self.system.enabled and self.status != "disabled"
+
+
+@dataclass(eq=False)
+class Agent:
+    spec: AgentSpec
+    enabled: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    def is_granted(self, door: Door, catalogue: "Catalogue") -> bool:
+        return is_granted(self.spec, roles_of(self.spec, catalogue.roles), door)
+
+
+@dataclass(frozen=True, slots=True)
+class AgentKey:
+    prefix: str
+    agent: str
+    expires: float
+
+
+@dataclass(eq=False)
+class Catalogue:
+    """Never changed once it is loaded: a new revision makes a new one, and a call keeps the one that it began with."""
+
+    revision: int = 0
+    namespaces: dict[str, NamespaceSpec] = field(default_factory=dict)
+    systems: dict[str, System] = field(default_factory=dict)
+    points: dict[str, Point] = field(default_factory=dict)  # Published, and neither draft nor archived.
+    roles: dict[str, RoleSpec] = field(default_factory=dict)
+    agents: dict[str, Agent] = field(default_factory=dict)
+    policies: dict[str, PolicySpec] = field(default_factory=dict)
+    keys: dict[str, AgentKey] = field(default_factory=dict)  # By digest; none is revoked.
+    circuits: dict[str, Circuit] = field(default_factory=dict)
+    health: dict[str, Health] = field(default_factory=dict)
+    writes_enabled: bool = True
+    # Answers worked out from points, roles, agents and policies; kept while none of those changes.
+    memo: dict[tuple[str, ...], Any] = field(default_factory=dict)
+
+    def find(self, target: str, action: str | None) -> Point | None:
+        """By name, by vendor name, or by resource and action."""
+        if point := self.points.get(target):
+            return point
+        if ("aliases",) not in self.memo:
+            self.memo["aliases",] = {vendor_name(name): name for name in self.points} | {
+                f"{point.document['resource']} {point.action}": name
+                for name, point in self.points.items()
+                if point.document.get("resource")
+            }
+        aliases: dict[str, str] = self.memo["aliases",]
+        return self.points.get(aliases.get(target) or aliases.get(f"{target} {action or 'read'}", ""))
+
+    def policies_for(self, agent: Agent, door: Door) -> list[PolicySpec]:
+        key = ("policies", door.name, door.action)
+        if key not in self.memo:
+            self.memo[key] = covering(self.policies.values(), door)
+        return binding(self.memo[key], agent.name)
+
+    def callable_by(self, agent: Agent) -> frozenset[str]:
+        """The only names that discovery, candidates and suggestions may show this agent."""
+        key = ("callable", agent.name)
+        if key not in self.memo:
+            bans = binding(filter(always_denies, self.policies.values()), agent.name)
+            namespaces = set(agent.spec.namespaces)
+            self.memo[key] = frozenset(
+                name
+                for name, point in self.points.items()
+                if point.namespace in namespaces
+                and agent.is_granted(point.door, self)
+                and not covering(bans, point.door)
+            )
+        names: frozenset[str] = self.memo[key]
+        return names
+
+    def has_key(self, prefix: str) -> bool:
+        return any(key.prefix == prefix for key in self.keys.values())
+
+    def is_offered(self, point: Point) -> bool:
+        """No person has switched it off."""
+        return point.is_on and (self.writes_enabled or point.action == "read")
+
+    def is_up(self, point: Point) -> bool:
+        circuit, health = self.circuits.get(point.name), self.health.get(point.system.spec.name)
+        return not ((circuit and circuit.state == "open") or (health and health.is_down))
+
+    def shares(self, owner: str, borrower: str) -> bool:
+        """Whether `borrower`'s points may use `owner`'s as context or as steps."""
+        return owner == borrower or (owner in self.namespaces and borrower in self.namespaces[owner].shared_with)
+
+    @property
+    def all_sensitive(self) -> frozenset[str]:
+        """For a call that found no point, and so could have meant any."""
+        if ("sensitive",) not in self.memo:
+            self.memo["sensitive",] = frozenset().union(*(point.sensitive for point in self.points.values()))
+        fields: frozenset[str] = self.memo["sensitive",]
+        return fields

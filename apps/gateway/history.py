@@ -1,0 +1,96 @@
+"""An agent's own past and waiting calls. These functions query the store."""
+
+import time
+
+from django.db.models import Exists, OuterRef
+
+from apps.audit.models import Kind, Record, matching
+from apps.bridge.paging import page_of
+from apps.calls.models import Call, Detail, running
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.envelope import Envelope, failure
+from apps.core.errors import Code, ReachError
+from apps.gateway.sending import detail_url
+
+_FROM_THE_RECORD = ("summary", "data", "truncated", "context", "notices")
+
+
+def _not_found(what: str) -> ReachError:
+    suggestion = "If it was made for a user, send the same user; results also expire."
+    return ReachError(Code.NOT_FOUND, f"You have no {what} with that id.", suggestion)
+
+
+def present_answer(agent: str, user: str, call_id: str) -> Envelope:
+    mine = {"agent": agent, "user__in": [user, ""]}
+    if call := Call.objects.filter(pk=call_id, **mine).first():
+        return call.envelope
+    if record := Record.objects.filter(call_id=call_id, kind=Kind.CALL).order_by("-id").first():
+        if record.agent == agent and record.user in (user, ""):
+            return _from_record(record)
+    raise _not_found("call")
+
+
+def _from_record(record: Record) -> Envelope:
+    """A plain read is stored only in the ledger, so its sensitive values are gone."""
+    details = record.details
+    identity: Document = {"call_id": record.call_id, "trace_id": record.trace_id}
+    if "version" in details and record.error_code != Code.PERMISSION_DENIED:
+        identity |= {"target": record.target, "version": details["version"]}
+    if record.status == "sending":
+        return failure(running(record.call_id), **identity)
+    if record.error_code:
+        error = ReachError(Code[record.error_code], details.get("error_message", ""), details.get("suggestion", ""))
+        return {**failure(error, **identity), "status": record.status}
+    envelope = {"ok": True, "status": record.status, **identity, "data": None}
+    envelope |= {name: details[name] for name in _FROM_THE_RECORD if name in details}
+    if "shortened" in details or b"***" in codec.encode(envelope):
+        envelope["notices"] = [
+            *details.get("notices", ()),
+            "This is the ledger's copy, which is masked and may be shortened.",
+        ]
+    if Detail.objects.filter(pk=record.call_id, keep_until__gt=time.time()).exists():
+        envelope["detail_url"] = detail_url(record.call_id, user=record.user)
+    return envelope
+
+
+def own_calls(agent: str, status: str, user: str, session_id: str, cursor: int | None, limit: int) -> Document:
+    """Newest first, each in its present state. No results: those are given out per call, to the right user."""
+    later = Record.objects.filter(call_id=OuterRef("call_id"), kind=Kind.CALL, id__gt=OuterRef("id"))
+    records = Record.objects.filter(
+        matching(agent=agent, user=user, session_id=session_id), ~Exists(later), kind=Kind.CALL
+    )
+    if status:
+        records = records.filter(status__in=[status, "sending"] if status == "pending" else [status])
+    found = list((records.filter(id__lt=cursor) if cursor else records).defer("body").order_by("-id")[: limit + 1])
+    calls = [
+        {
+            "call_id": record.call_id,
+            "trace_id": record.trace_id,
+            "target": record.target or None,
+            "status": "pending" if record.status == "sending" else record.status,
+            "error_code": record.error_code or None,
+            "at": record.at.isoformat(),
+        }
+        for record in found[:limit]
+    ]
+    return {"calls": calls, "next": str(found[limit - 1].pk) if len(found) > limit else None}
+
+
+def find_detail(agent: str, user: str, call_id: str) -> Detail:
+    if detail := Detail.objects.filter(
+        pk=call_id, agent=agent, user__in=[user, ""], keep_until__gt=time.time()
+    ).first():
+        return detail
+    raise _not_found("stored detail")
+
+
+def detail_page(detail: Detail, path: str | None, offset: int, limit: int | None) -> Document:
+    page = page_of(codec.decode(detail.content), path, offset, limit)
+    following = page["next"] and detail_url(detail.call_id, user=detail.user, limit=limit, **page["next"])
+    return {"ok": True, "call_id": detail.call_id, **page, "next": following}
+
+
+def still_pending(call_ids: list[str]) -> set[str]:
+    unfinished = Call.objects.filter(pk__in=call_ids, ended__isnull=True).exclude(state="unknown")
+    return set(unfinished.values_list("id", flat=True))

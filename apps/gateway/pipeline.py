@@ -1,0 +1,172 @@
+"""The life of one call. REST, MCP, trials, prefetches and flow steps all come through `answer`."""
+
+import logging
+
+from apps.audit.writer import LedgerDown
+from apps.connectors.base import Pending
+from apps.core.envelope import Envelope
+from apps.core.errors import Code, ReachError
+from apps.core.logs import log_fault
+from apps.core.threads import by_weight
+from apps.gateway import claiming, finishing, recording, rules, sending, targeting, throttling
+from apps.gateway.call import Call, Caller
+from apps.gateway.prefetch import prefetch
+from apps.gateway.targeting import StaleCatalogue
+
+logger = logging.getLogger(__name__)
+MOST_RECHECKS = 8
+
+
+async def _run(call: Call) -> Envelope:
+    await targeting.route(call)
+    call.lap("route")
+    targeting.permit(call)
+    await targeting.choose_version(call)
+    call.lap("permit")
+    await by_weight(call.weight, lambda: _validate(call))
+    if call.trial and call.trial.mock:
+        return _mock(call)
+    if call.must_be_claimed and (replay := await claiming.earlier_answer(call)):
+        return replay
+    targeting.check_switches(call)
+    await throttling.enforce_limits(call)
+    call.lap("limits")
+    await prefetch(call)
+    rules.bind(call)
+    build_payload(call)
+    rules.apply_policies(call)
+    rules.weigh_approval(call)
+    call.lap("rules")
+    if call.request.meta.dry_run:
+        return await _rehearse(call)
+    await hold_back_if_shadowed(call)
+    if call.needs:
+        return await _wait_for_approval(call)
+    async with sending.Admission(call) as admission:
+        if call.must_be_claimed or call.spending:
+            return await claiming.claim(call) or await finishing.finish(call, admission.send())
+        result = await admission.send()
+    return await finishing.keep_running(call, result) if isinstance(result, Pending) else result
+
+
+async def answer(call: Call) -> Envelope:
+    """Never raises, and never returns an answer that the ledger lacks."""
+    try:
+        if call.services.ledger.is_failing:
+            await call.services.ledger.commit(lambda _: None)  # Find out before a system is called, not after.
+        envelope = await _outcome(call)
+        if not call.is_recorded:
+            await recording.record(call, envelope)
+    except LedgerDown:
+        call.briefing = {}
+        return call.failed(ledger_down())
+    if envelope["status"] == "succeeded" and not envelope.get("replayed"):
+        await _learn(call, envelope)
+    return envelope
+
+
+async def refuse(call: Call, error: ReachError) -> Envelope:
+    """For a request that cannot enter the pipeline."""
+    try:
+        await recording.record(call, envelope := call.failed(error))
+    except LedgerDown:
+        return call.failed(ledger_down())
+    return envelope
+
+
+async def _outcome(call: Call) -> Envelope:
+    try:
+        for _ in range(MOST_RECHECKS):
+            try:
+                return await _run(call)
+            except StaleCatalogue:
+                await _refresh(call)
+        raise ReachError(
+            Code.OVERLOADED, "The catalogue keeps changing. Nothing was sent.", "Try again.", retry_after_s=1
+        )
+    except ReachError as error:
+        return call.failed(error)
+    except LedgerDown:
+        raise
+    except Exception as error:
+        log_fault(logger, f"The call {call.id} failed unexpectedly", error)
+        fault = ReachError(
+            Code.GATEWAY_UNAVAILABLE,
+            "The gateway failed on this call.",
+            "Tell the user; the operator's log has the cause.",
+        )
+        was_claimed = call.is_recorded
+        call.is_recorded, call.reply, call.presented = False, None, None
+        return call.failed(finishing.in_doubt(not was_claimed or call.point.spec.is_idempotent, fault))
+
+
+async def _refresh(call: Call) -> None:
+    catalogue = call.catalogue = await call.services.watcher.confirm()
+    call.is_permitted, caller = False, call.caller
+    if caller.key_prefix:  # A trial has no key.
+        agent = catalogue.agents.get(caller.agent.name)
+        if agent is None or not catalogue.has_key(caller.key_prefix):
+            raise ReachError(Code.UNAUTHENTICATED, "The key was revoked.", targeting.NO_PASSING_FAULT)
+        call.caller = Caller(agent, caller.key_prefix, caller.via, caller.address)
+
+
+def ledger_down() -> ReachError:
+    message = "The gateway cannot write its audit record, so it refuses calls. Nothing was changed."
+    return ReachError(Code.GATEWAY_UNAVAILABLE, message, "Try again in a few seconds.", retry_after_s=2)
+
+
+def _validate(call: Call) -> None:
+    call.clean_params = call.point.parameters.clean(call.request.params or {})
+    call.lap("validate")
+
+
+def build_payload(call: Call) -> None:
+    call.payload = call.point.system.connector.validate_payload(call.invocation())
+
+
+def _mock(call: Call) -> Envelope:
+    """A trial that calls nothing, not even for context."""
+    assert call.trial and call.trial.mock
+    call.facts["mock"] = True
+    call.bound = {place: f"<{source}>" for place, source in call.point.spec.bind.items()}
+    build_payload(call)
+    return {**sending.present(call, call.trial.mock), "status": "dry_run"}
+
+
+def _is_shadowed(call: Call) -> bool:
+    return call.point.action != "read" and "shadow" in (call.agent.spec.mode, targeting.newest(call).status)
+
+
+async def hold_back_if_shadowed(call: Call) -> None:
+    if _is_shadowed(call):
+        call.facts["would_need_approval"] = bool(await claiming.would_need_approval(call))
+        message = f"Shadow mode: {call.point.name} was checked and recorded, but not sent. Nothing has changed."
+        raise ReachError(Code.SHADOWED, message, "Do not try again, and do not tell the user that it is done.")
+
+
+async def _rehearse(call: Call) -> Envelope:
+    needs = await claiming.would_need_approval(call)
+    if _is_shadowed(call):
+        fate = "be recorded in shadow mode, and not sent"
+    elif needs:
+        fate = f"wait for approval. {' '.join(need.reason for need in needs)}".removesuffix(".")
+    else:
+        sending.check_availability(call)
+        fate = "be sent"
+    envelope = call.succeeded("dry_run", f"Nothing was called. {call.point.name} would {fate}.", None)
+    return {**envelope, "approval_required": True} if needs else envelope
+
+
+async def _wait_for_approval(call: Call) -> Envelope:
+    if call.caller.via == "context":
+        raise ReachError(Code.POLICY_DENIED, f"{call.point.name} needs approval, so it cannot serve as context.")
+    pending = await claiming.claim(call)
+    assert pending is not None, "A call that needs approval is never released by its claim."
+    return pending
+
+
+async def _learn(call: Call, envelope: Envelope) -> None:
+    if call.session_id:
+        await throttling.remember_summary(call, envelope["summary"])
+    if call.request.target and call.request.intent and not (call.parent or call.trial):
+        call.services.router.learn(agent=call.agent.name, point=call.point.name, intent=call.masked_intent)

@@ -1,0 +1,213 @@
+"""What a manifest says about namespaces, systems and ReachPoints. docs/manifest.md is the manual."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from apps.core.call import Action
+from apps.core.codec import Document
+from apps.core.specs import Count, Name, PointName, Rate, Seconds, Spec, Text
+
+Status = Literal["draft", "active", "shadow", "disabled"]
+DEFAULT_TIMEOUT_MS = {"read": 5000, "write": 15_000, "execute": 30_000}
+NO_PARAMETERS: Document = {"type": "object", "properties": {}}
+Url = Annotated[str, Field(max_length=2000)]
+Word = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_sentence(value: Any) -> Any:
+    return " ".join(map(str, value)) if isinstance(value, list) else value
+
+
+OneOrMore = BeforeValidator(_as_list)
+
+
+@dataclass(frozen=True)
+class Credential:
+    """Where in a declaration a secret stands, and the address that it may be sent to."""
+
+    path: tuple[str | int, ...]
+    reference: str
+    address: str
+
+
+class Declaration(Spec):
+    """One entry of a manifest."""
+
+    name: Name
+
+    def credentials(self) -> Iterator[Credential]:
+        return iter(())
+
+
+class Channel(Spec):
+    """Where a namespace's approvers hear that something waits for them."""
+
+    type: Literal["email", "webhook", "slack", "dingtalk", "wecom", "feishu"]
+    label: Name = "default"
+    to: Annotated[list[Word], OneOrMore] = []
+    url: Url = ""
+    secret: str = Field("", repr=False)
+
+    @property
+    def address(self) -> str:
+        return f"{self.type} {self.label} {self.url}"
+
+
+class NamespaceSpec(Declaration):
+    description: str = ""
+    owners: Annotated[list[Word], OneOrMore] = []
+    approvers: Annotated[list[Word], OneOrMore] = []
+    shared_with: Annotated[list[Name], OneOrMore] = []
+    notify: list[Channel] = []
+
+    def credentials(self) -> Iterator[Credential]:
+        for index, channel in enumerate(self.notify):
+            if channel.secret:
+                yield Credential(("notify", index, "secret"), channel.secret, channel.address)
+
+
+class Auth(Spec):
+    type: Literal["bearer", "api_key", "basic"]
+    secret: str = Field(min_length=1, repr=False)
+    username: str = ""
+    header: str = ""
+    query: str = ""
+
+
+class HealthCheck(Spec):
+    path: str = ""
+    interval_s: Annotated[Seconds, Field(ge=1)] = 10
+
+
+class SystemLimits(Spec):
+    rate: Rate | None = None
+    concurrency: Count | None = None
+
+
+class Response(Spec):
+    select: Text | None = None
+    error_when: Text | None = None
+    unknown_when: Text | None = None
+    fields: Annotated[list[Word], OneOrMore] | None = None
+    mask: Annotated[list[Word], OneOrMore] = []
+    max_items: Count | None = None
+    max_tokens: Annotated[Count, Field(ge=20)] = 1200
+    summary: Text | None = None
+
+    def over(self, defaults: "Response") -> "Response":
+        """A point's settings over its system's. Masks add up, so that a point cannot lift one."""
+        stated = {name: getattr(self, name) for name in self.model_fields_set}
+        return defaults.model_copy(update={**stated, "mask": [*defaults.mask, *self.mask]})
+
+
+class SystemSpec(Declaration):
+    namespace: Name
+    description: str = ""
+    protocol: Name = "http"
+    url: Url = ""
+    auth: Auth | None = None
+    options: Document = {}
+    health: HealthCheck | None = None
+    limits: SystemLimits = SystemLimits()
+    response: Response = Response()
+
+    @property
+    def address(self) -> str:
+        """Everywhere that the system's secret goes."""
+        return f"{self.protocol} {self.url}"
+
+    def credentials(self) -> Iterator[Credential]:
+        if self.auth:
+            yield Credential(("auth", "secret"), self.auth.secret, self.address)
+
+
+class Prefetch(Spec):
+    target: PointName
+    params: dict[str, Text] = {}
+
+
+class Access(Spec):
+    roles: Annotated[list[Name], OneOrMore] = []
+    scope: Word | None = None
+
+
+class RetryPolicy(Spec):
+    max_attempts: Annotated[int, Field(ge=1, le=10)] = 2
+    backoff_ms: Annotated[int, Field(ge=0, le=60_000)] = 300
+    retryable: bool = True
+
+
+class CircuitPolicy(Spec):
+    failures: Annotated[int, Field(ge=1, le=1000)] = 5
+    window_s: Annotated[Seconds, Field(le=3600)] = 30
+    cooldown_s: Seconds = 15
+
+
+class PointLimits(Spec):
+    rate: Rate | None = None
+    per_user: Rate | None = None
+    per_session: Count | None = None
+
+
+class Budget(Spec):
+    sum: Text
+    per: Text = "agent.name"
+    window_s: Seconds = 86_400
+    max: Annotated[int | float, Field(ge=0)]
+
+
+class ApprovalRule(Spec):
+    required: Annotated[int, Field(ge=1, le=20)] = 1
+    when: Text | None = None
+    reason: str = ""
+    expires_s: Seconds = 86_400
+
+
+class PointSpec(Declaration):
+    name: PointName
+    system: Name
+    namespace: Name | None = None
+    protocol: Name | None = None
+    action: Action = "write"  # When it is not stated, the connector's default is stored.
+    resource: PointName | None = None
+    description: Text
+    not_for: Annotated[str, BeforeValidator(_as_sentence)] = ""
+    examples: Annotated[list[Text], OneOrMore, Field(max_length=200)] = []
+    params_schema: Document = NO_PARAMETERS
+    endpoint: Document = {}
+    mapper: dict[str, Word] = {}
+    bind: dict[str, Text] = {}
+    output_schema: Document | None = None
+    response: Response = Response()
+    context: Annotated[dict[Name, Prefetch], Field(max_length=10)] = {}
+    sensitive_fields: Annotated[list[Word], OneOrMore] = []
+    access: Access = Access()
+    idempotent: Literal[True, False, "key"] | None = None
+    timeout_ms: Annotated[int, Field(ge=1, le=600_000)] | None = None
+    retry_policy: RetryPolicy = RetryPolicy()
+    circuit: CircuitPolicy = CircuitPolicy()
+    limits: PointLimits = PointLimits()
+    budget: Budget | None = None
+    duplicate_window_s: Annotated[int, Field(ge=0, le=30 * 86_400)] = 600
+    approval: ApprovalRule | None = None
+    status: Status = "active"
+
+    @property
+    def is_idempotent(self) -> bool:
+        """Whether doing it twice is harmless even without a key."""
+        return self.action == "read" if self.idempotent is None else self.idempotent is True
+
+    @property
+    def may_resend(self) -> bool:
+        return self.is_idempotent or self.idempotent == "key"
+
+    @property
+    def timeout_s(self) -> float:
+        return (self.timeout_ms or DEFAULT_TIMEOUT_MS[self.action]) / 1000

@@ -1,0 +1,54 @@
+"""The cap on calls in flight to one system, with a short and bounded wait."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+
+from apps.core.errors import Code, ReachError
+from apps.resilience.counters import Counters, CountersAway, MemoryCounters
+
+DEFAULT_CONCURRENCY = 512
+LONGEST_WAIT_S = 1.0
+MOST_WAITING = 128
+
+
+def counters_away() -> ReachError:
+    return ReachError(
+        Code.GATEWAY_UNAVAILABLE,
+        "This call is under a limit that the gateway cannot count right now (Redis is away). Nothing was sent.",
+        "Try again in a few seconds.",
+        retry_after_s=2,
+    )
+
+
+class Slots:
+    """A stated cap is shared by all workers. The default one protects each process, and costs no round trip."""
+
+    def __init__(self, shared: Counters, local: MemoryCounters) -> None:
+        self._shared, self._local = shared, local
+        self._waiting: Counter[str] = Counter()
+
+    async def acquire(self, system: str, limit: int | None, holder: str, seconds: float) -> None:
+        counters, give_up_at = (
+            self._shared if limit else self._local,
+            time.monotonic() + min(LONGEST_WAIT_S, seconds / 2),
+        )
+        self._waiting[system] += 1
+        try:
+            while not await counters.lease(f"slots:{system}", holder, limit or DEFAULT_CONCURRENCY, seconds + 5):
+                if time.monotonic() >= give_up_at or self._waiting[system] > MOST_WAITING:
+                    message = f"The system already has its limit of {limit or DEFAULT_CONCURRENCY} calls running."
+                    raise ReachError(
+                        Code.OVERLOADED, f"{message} Nothing was sent.", "Try again shortly.", retry_after_s=1
+                    )
+                await asyncio.sleep(random.uniform(0.005, 0.04))
+        except CountersAway:
+            raise counters_away() from None
+        finally:
+            self._waiting[system] -= 1
+
+    async def release(self, system: str, limit: int | None, holder: str) -> None:
+        with suppress(CountersAway):  # The lease runs out by itself.
+            await (self._shared if limit else self._local).release(f"slots:{system}", holder)

@@ -1,0 +1,3 @@
+from reach_platform.cli import main
+
+main()

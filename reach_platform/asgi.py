@@ -1,0 +1,32 @@
+"""Two planes, one process: agents' endpoints on the event loop, and the console as ordinary Django in threads."""
+
+import os
+from typing import Any
+
+from a2wsgi import WSGIMiddleware
+from django.core.wsgi import get_wsgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reach_platform.settings")
+CONSOLE_THREADS = 8
+console: Any = WSGIMiddleware(get_wsgi_application(), workers=CONSOLE_THREADS)  # type: ignore[arg-type]
+
+# These need Django's apps to be loaded.
+from apps.api.handler import Receive, Scope, Send, find_view, serve_view  # noqa: E402
+from apps.gateway import runtime  # noqa: E402
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "lifespan":
+        await _lifespan(receive, send)
+    elif found := find_view(scope["path"]):
+        await serve_view(*found, scope, receive, send)
+    else:
+        await console(scope, receive, send)
+
+
+async def _lifespan(receive: Receive, send: Send) -> None:
+    await receive()
+    async with runtime.serving():
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+    await send({"type": "lifespan.shutdown.complete"})

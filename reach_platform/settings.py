@@ -1,0 +1,164 @@
+"""Settings come from environment variables; docs/settings.md lists them."""
+
+import hashlib
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+
+from reach_platform import environment as env
+
+django_stubs_ext.monkeypatch()
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries templates and static files inside the package; a checkout has them beside it.
+ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
+MIB = 2**20
+
+REACH_HOME = env.folder("REACH_HOME", "~/.agent-reach")
+REACH_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+REACH_MASTER_KEYS = env.master_keys(REACH_HOME)
+REACH_REDIS_URL = os.environ.get("REACH_REDIS_URL", "")
+REACH_BROKER_URL = os.environ.get("REACH_BROKER_URL") or REACH_REDIS_URL
+REACH_PUBLIC_URL = os.environ.get("REACH_PUBLIC_URL", "").rstrip("/")
+REACH_MODEL = os.environ.get("REACH_MODEL", "ibm-granite/granite-embedding-107m-multilingual")
+REACH_MODEL_CACHE = env.folder("REACH_MODEL_CACHE", "~/.cache/agent-reach")
+REACH_ROUTING = os.environ.get("REACH_ROUTING", "")
+
+REACH_MAX_REQUEST_BYTES = env.number("REACH_MAX_REQUEST_BYTES", MIB)
+REACH_MAX_NESTING = env.number("REACH_MAX_NESTING", 64)
+REACH_MAX_INTENT_CHARS = env.number("REACH_MAX_INTENT_CHARS", 4000)
+REACH_MAX_REPLY_BYTES = env.number("REACH_MAX_REPLY_BYTES", 10 * MIB)
+REACH_MAX_FILE_BYTES = env.number("REACH_MAX_FILE_BYTES", 32 * MIB)
+REACH_MAX_AGENT_DEPTH = env.number("REACH_MAX_AGENT_DEPTH", 3)
+REACH_MAX_CALLS_IN_FLIGHT = env.number("REACH_MAX_CALLS_IN_FLIGHT", 2048)
+REACH_RESULT_TTL_S = env.number("REACH_RESULT_TTL_S", 86_400)
+REACH_DETAIL_TTL_S = env.number("REACH_DETAIL_TTL_S", 3600)
+REACH_UNKNOWN_AFTER_S = env.number("REACH_UNKNOWN_AFTER_S", 30)
+
+DEBUG = False
+SECRET_KEY, *SECRET_KEY_FALLBACKS = (hashlib.sha512(f"django:{key}".encode()).hexdigest() for key in REACH_MASTER_KEYS)
+_public = urlsplit(REACH_PUBLIC_URL)
+ALLOWED_HOSTS = [
+    "localhost",
+    "127.0.0.1",
+    "[::1]",
+    *filter(None, [_public.hostname]),
+    *env.words("REACH_ALLOWED_HOSTS"),
+]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if _public.netloc else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public.scheme == "https"
+if SECURE_SSL_REDIRECT:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 31_536_000
+SESSION_COOKIE_AGE = 12 * 3600
+DATA_UPLOAD_MAX_MEMORY_SIZE = REACH_MAX_FILE_BYTES
+
+INSTALLED_APPS = [
+    # First, so that their commands and templates win over those of Django and Unfold.
+    "apps.demo",
+    "apps.api",
+    "apps.console",
+    "apps.catalogue",
+    "apps.gateway",
+    "apps.routing",
+    "apps.connectors",
+    "apps.approvals",
+    "apps.resilience",
+    "apps.calls",
+    "apps.access",
+    "apps.registry",
+    "apps.audit",
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "guardian",
+    "rest_framework",
+    "drf_spectacular",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+ROOT_URLCONF = "reach_platform.urls"
+DATABASES = {"default": env.database(REACH_HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.template.context_processors.i18n",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True  # No collectstatic step.
+
+AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend", "guardian.backends.ObjectPermissionBackend"]
+ANONYMOUS_USER_NAME = None
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+TIME_ZONE = os.environ.get("REACH_TIME_ZONE") or "UTC"
+
+REACH_EMAIL_URL = os.environ.get("REACH_EMAIL_URL", "")
+globals().update(environ.Env.email_url_config(REACH_EMAIL_URL or "dummymail://"))
+DEFAULT_FROM_EMAIL = os.environ.get("REACH_EMAIL_FROM") or "agent-reach@localhost"
+EMAIL_TIMEOUT = 10
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["apps.api.protocol.PersonKeyAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["apps.api.protocol.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["apps.api.protocol.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.api.protocol.AlwaysJSON",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "apps.api.protocol.exception_handler",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Agent-Reach",
+    "DESCRIPTION": "Agents discover and reach a company's capabilities; people govern them.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"level": "ERROR"}, "apps": {"level": os.environ.get("REACH_LOG_LEVEL") or "INFO"}},
+}
