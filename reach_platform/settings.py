@@ -9,6 +9,7 @@ import django_stubs_ext
 import environ
 
 from reach_platform import environment as env
+from reach_platform.console_settings import CONTENT_SECURITY_POLICY, UNFOLD  # noqa: F401
 
 django_stubs_ext.monkeypatch()
 
@@ -71,8 +72,8 @@ INSTALLED_APPS = [
     "apps.access",
     "apps.registry",
     "apps.audit",
-    "unfold",
-    "django.contrib.admin",
+    "unfold.apps.BasicAppConfig",
+    "apps.console.config.ConsoleAdmin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -87,6 +88,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "apps.console.middleware.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",

@@ -1,0 +1,6 @@
+from django.contrib.admin import apps as admin_apps
+
+
+class ConsoleAdmin(admin_apps.AdminConfig):
+    default = False
+    default_site = "apps.console.site.ConsoleSite"

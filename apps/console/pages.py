@@ -1,0 +1,97 @@
+"""What every page is made of: the person who acts, the frame around it, and refusals shown as messages."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+from django.contrib import admin, messages
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext as _
+from django_htmx.http import HttpResponseClientRedirect
+from django_stubs_ext import StrOrPromise
+
+from apps.access.people import Actor
+from apps.catalogue.changes import Report
+from apps.core.errors import Code, Forbidden, Invalid, ReachError
+
+P = ParamSpec("P")
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    if not isinstance(request.user, User):  # Actor(None) would be the command line, an administrator.
+        raise Forbidden(_("Sign in first."))
+    actor: Actor = request.__dict__.setdefault("actor", Actor(request.user))
+    return actor
+
+
+def is_htmx(request: HttpRequest) -> bool:
+    return bool(getattr(request, "htmx", False))
+
+
+def page(
+    view: Callable[Concatenate[HttpRequest, Actor, P], HttpResponseBase],
+) -> Callable[Concatenate[HttpRequest, P], HttpResponseBase]:
+    """Gives a view its `actor`. A ReachError becomes a message: in place for HTMX, else on the page before."""
+
+    @wraps(view)
+    def wrapped(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponseBase:
+        try:
+            refuse_nul(request)
+            return view(request, actor_of(request), *args, **kwargs)
+        except ReachError as error:
+            return refusal(request, error)
+
+    return wrapped
+
+
+def refuse_nul(request: HttpRequest) -> None:
+    """PostgreSQL cannot even search for it."""
+    values = (value for query in (request.GET, request.POST) for _name, sent in query.lists() for value in sent)
+    if "\0" in request.path or any("\0" in value for value in values):
+        raise Invalid([("", _("Text cannot hold a NUL character."))])
+
+
+def refusal(request: HttpRequest, error: ReachError) -> HttpResponse:
+    if is_htmx(request):
+        return render(request, "console/parts/refusal.html", {"error": error}, status=error.code.http)
+    if request.method == "POST" and error.code not in (Code.PERMISSION_DENIED, Code.NOT_FOUND):
+        messages.error(request, error.message)
+        return go_back(request)
+    return show(request, "console/refusal.html", _("That cannot be done"), {"error": error}, status=error.code.http)
+
+
+def not_found() -> ReachError:
+    """What a person may not see does not exist for them."""
+    return ReachError(Code.NOT_FOUND, _("There is no such thing, or it is not yours to see."))
+
+
+def show(
+    request: HttpRequest, template: str, title: StrOrPromise, context: dict[str, Any] | None = None, status: int = 200
+) -> HttpResponse:
+    """Renders a template that extends console/base.html."""
+    frame = {**admin.site.each_context(request), "title": title, "actor": actor_of(request)}
+    return render(request, template, frame | (context or {}), status=status)
+
+
+def go_to(request: HttpRequest, url: str) -> HttpResponse:
+    return HttpResponseClientRedirect(url) if is_htmx(request) else HttpResponseRedirect(url)
+
+
+def go_back(request: HttpRequest) -> HttpResponse:
+    before = request.headers.get("Referer", "")
+    is_ours = url_has_allowed_host_and_scheme(before, {request.get_host()})
+    return go_to(request, before if is_ours else reverse("admin:index"))
+
+
+def announce(request: HttpRequest, report: Report, done: StrOrPromise = "") -> None:
+    """Tells the person what became of their change."""
+    for warning in report.warnings:
+        messages.warning(request, warning)
+    if report.review:
+        messages.warning(request, _("This widens risk, so it was sent to security. Nothing changes until it passes."))
+    else:
+        messages.success(request, (done or _("Saved.")) if report.changes else _("Nothing has changed."))

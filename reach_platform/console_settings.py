@@ -1,0 +1,31 @@
+"""How the console looks. Its menu is in apps/console/navigation.py."""
+
+_TEAL = {
+    "50": "#effcfa", "100": "#ccf7f0", "200": "#99eee2", "300": "#5eddcf", "400": "#3ccfc1", "500": "#22b8ab",
+    "600": "#0b736d", "700": "#0d5f5b", "800": "#104c4a", "900": "#123f3e", "950": "#042626",
+}  # fmt: skip
+
+UNFOLD = {
+    "SITE_TITLE": "Agent-Reach",
+    "SITE_HEADER": "Agent-Reach",
+    "SITE_SYMBOL": "hub",
+    "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/console/icon.svg"}],
+    "SHOW_HISTORY": False,
+    "SHOW_LANGUAGES": True,
+    "STYLES": ["/static/console/console.css"],
+    "SCRIPTS": ["/static/console/console.js"],
+    "COLORS": {"primary": _TEAL, "font": {"subtle-light": "var(--color-base-600)"}},
+}
+
+# Nothing inline and nothing from another host may run. Unfold's Alpine.js evaluates its attributes, and its theme
+# is an inline style sheet.
+CONTENT_SECURITY_POLICY = {
+    "default-src": "'self'",
+    "script-src": "'self' 'unsafe-eval'",
+    "style-src": "'self' 'unsafe-inline'",
+    "img-src": "'self' data:",
+    "object-src": "'none'",
+    "base-uri": "'none'",
+    "frame-ancestors": "'none'",
+}
