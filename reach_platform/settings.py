@@ -24,8 +24,11 @@ REACH_MASTER_KEYS = env.master_keys(REACH_HOME)
 REACH_REDIS_URL = os.environ.get("REACH_REDIS_URL", "")
 REACH_BROKER_URL = os.environ.get("REACH_BROKER_URL") or REACH_REDIS_URL
 REACH_PUBLIC_URL = os.environ.get("REACH_PUBLIC_URL", "").rstrip("/")
+REACH_LOCAL_URL = os.environ.get("REACH_LOCAL_URL", "http://127.0.0.1:8610")  # For links when there is no public URL; `serve` sets it.
+REACH_CELERY_APP = "reach_platform.celery.app"
 REACH_MODEL = os.environ.get("REACH_MODEL", "ibm-granite/granite-embedding-107m-multilingual")
 REACH_MODEL_CACHE = env.folder("REACH_MODEL_CACHE", "~/.cache/agent-reach")
+REACH_MCP_SERVERS = os.environ.get("REACH_MCP_SERVERS", "")
 REACH_ROUTING = os.environ.get("REACH_ROUTING", "")
 
 REACH_MAX_REQUEST_BYTES = env.number("REACH_MAX_REQUEST_BYTES", MIB)
@@ -144,7 +147,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["apps.api.protocol.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["apps.api.protocol.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.api.protocol.AlwaysJSON",
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "apps.api.schema.Schema",
     "EXCEPTION_HANDLER": "apps.api.protocol.exception_handler",
 }
 SPECTACULAR_SETTINGS = {
@@ -162,5 +165,5 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}, "apps": {"level": os.environ.get("REACH_LOG_LEVEL") or "INFO"}},
+    "loggers": {"django": {"level": "ERROR"}, "apprise": {"level": "CRITICAL"}, "apps": {"level": os.environ.get("REACH_LOG_LEVEL") or "INFO"}},
 }

@@ -1,8 +1,10 @@
 """The agents' endpoints: asynchronous DRF views that never leave the event loop for a warm read."""
 
+import hashlib
 from typing import Any, cast
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseNotModified
+from django.utils.http import parse_etags
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import exceptions
 from rest_framework.views import APIView
@@ -66,8 +68,10 @@ class DiscoverView(AgentView):
         operation_id="discover", parameters=[serializers.DiscoverQuery], responses={200: serializers.Tools, **ANY_ERROR}
     )
     async def get(self, request: HttpRequest) -> HttpResponse:
-        """The tools that this agent may call and that are up."""
-        return await self._discover(validated(serializers.DiscoverQuery, request.GET))
+        """The tools that this agent may call and that are up. With If-None-Match, 304 while they are the same."""
+        return await self._discover(
+            validated(serializers.DiscoverQuery, request.GET), request.META.get("HTTP_IF_NONE_MATCH", "")
+        )
 
     @extend_schema(
         operation_id="discover_post", request=serializers.DiscoverBody, responses={200: serializers.Tools, **ANY_ERROR}
@@ -79,15 +83,17 @@ class DiscoverView(AgentView):
             validated(serializers.DiscoverBody, {**request.GET.dict(), **body} if isinstance(body, dict) else body)
         )
 
-    async def _discover(self, asked: Document) -> HttpResponse:
+    async def _discover(self, asked: Document, if_none_match: str = "") -> HttpResponse:
         query, format_name = (asked.get("query") or "").strip(), asked.get("format") or "reach"
         listing = await self.gateway.discover(
             self.caller, query, asked.get("params"), asked.get("limit"), asked.get("cursor")
         )
-        tools = [formats.describe(point, format_name) for point in listing.points]
-        if query:
-            tools = [{**tool, "score": listing.scores[tool["name"]]} for tool in tools]
-        return json_response({"tools": tools, "next": listing.next})
+        body = await formats.encoded(listing, format_name)
+        etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+        # A proxy that compresses marks the tag as weak.
+        if etag in (tag.removeprefix("W/") for tag in parse_etags(if_none_match)):
+            return HttpResponseNotModified(headers={"ETag": etag})
+        return HttpResponse(body, "application/json", headers={"ETag": etag})
 
 
 class CallsView(AgentView):

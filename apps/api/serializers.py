@@ -79,6 +79,7 @@ class DiscoverBody(DiscoverQuery):
 
 class Tools(Plain):
     tools = s.ListField(child=s.DictField())
+    versions = s.DictField(child=s.IntegerField(), required=False, help_text="By tool name, in a vendor's format.")
     next = s.CharField(allow_null=True)
 
 

@@ -23,10 +23,10 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_lower[found[0]]}?" if found else ""
 
 
-def vendor_name(name: str) -> str:
-    """A name that is legal for every vendor and for MCP. It depends on `name` alone, so it never changes."""
+def vendor_name(name: str, *, suffixed: bool = False) -> str:
+    """A name that is legal for every vendor and for MCP. With or without its suffix, it never changes."""
     legal = name.replace(".", "__")
-    if len(legal) <= MAX_NAME_LENGTH and name not in BUILT_IN_TOOLS and not _AMBIGUOUS.search(name):
+    if len(legal) <= MAX_NAME_LENGTH and not (suffixed or name in BUILT_IN_TOOLS or _AMBIGUOUS.search(name)):
         return legal
     # No point's name holds a dash, so this cannot collide with one.
     return f"{legal[: MAX_NAME_LENGTH - 11]}-{hashlib.sha256(name.encode()).hexdigest()[:10]}"

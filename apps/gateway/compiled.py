@@ -16,6 +16,7 @@ from apps.core.masking import Values
 from apps.core.names import vendor_name
 from apps.core.params import Parameters
 from apps.core.specs import Spec
+from apps.gateway import vendor_keys
 from apps.registry.specs import NO_PARAMETERS, NamespaceSpec, PointSpec, SystemSpec
 from apps.resilience.models import Circuit, Health
 from apps.routing.cards import Card
@@ -49,6 +50,7 @@ class Point:
     version: int
     status: str = "active"
     enabled: bool = True
+    has_namesake: bool = False  # It is `a.b`, and another point is named `a__b`.
     renderings: dict[str, Any] = field(default_factory=dict)  # Discovery's, by format.
     older: dict[int, tuple["Point", float]] = field(default_factory=dict)  # With when each stops working.
 
@@ -74,15 +76,22 @@ class Point:
         return Parameters(self.params_schema)
 
     @cached_property
+    def vendor_name(self) -> str:
+        return vendor_name(self.name, suffixed=self.has_namesake)
+
+    @cached_property
+    def key_aliases(self) -> dict[str, str]:
+        return vendor_keys.aliases_in(self.params_schema)
+
+    @cached_property
     def presenter(self) -> Presenter:
         return Presenter(self.spec, self.system.spec.response)
 
     @cached_property
     def sensitive(self) -> frozenset[str]:
         document, inherited = self.document, self.system.spec.response.mask
-        return frozenset(
-            [*document.get("sensitive_fields", ()), *document.get("response", {}).get("mask", ()), *inherited]
-        )
+        fields = [*document.get("sensitive_fields", ()), *document.get("response", {}).get("mask", ()), *inherited]
+        return frozenset(fields).union(*map(vendor_keys.aliases_of_path, fields))  # A refused call may hold these.
 
     @cached_property
     def card(self) -> Card:
@@ -144,7 +153,7 @@ class Catalogue:
         if point := self.points.get(target):
             return point
         if ("aliases",) not in self.memo:
-            self.memo["aliases",] = {vendor_name(name): name for name in self.points} | {
+            self.memo["aliases",] = {point.vendor_name: name for name, point in self.points.items()} | {
                 f"{point.document['resource']} {point.action}": name
                 for name, point in self.points.items()
                 if point.document.get("resource")

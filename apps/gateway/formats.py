@@ -1,12 +1,26 @@
-"""A point as discovery shows it."""
+"""Points as discovery shows them: in our own format, or as a model vendor takes tools."""
 
+from collections.abc import Callable
+
+from msgspec import Raw
+
+from apps.core import codec
 from apps.core.codec import Document
+from apps.core.threads import by_weight
 from apps.gateway.compiled import Point
+from apps.gateway.discovery import Listing
+from apps.gateway.vendor_schemas import for_vendors
 
-FORMATS = ["reach"]
+Describer = Callable[[Point], Document]
+RENDERING_WEIGHT = 1000  # A first rendering takes about as long as reading this many bytes.
 
 
-def describe(point: Point, format_name: str) -> Document:
+def description_of(point: Point) -> str:
+    description, not_for = point.document["description"], point.document.get("not_for")
+    return f"{description.rstrip()}\nNot for: {not_for}" if not_for else description
+
+
+def _reach(point: Point) -> Document:
     document = point.document
     return {
         "name": point.name,
@@ -17,3 +31,54 @@ def describe(point: Point, format_name: str) -> Document:
         "output_schema": document.get("output_schema"),
         "version": point.version,
     }
+
+
+def _function(point: Point, schema_key: str) -> Document:
+    schema = for_vendors(point.params_schema, point.key_aliases)
+    return {"name": point.vendor_name, "description": description_of(point), schema_key: schema}
+
+
+_DESCRIBERS: dict[str, Describer] = {
+    "reach": _reach,
+    "openai": lambda point: {"type": "function", "function": _function(point, "parameters")},
+    # Unless it is told otherwise, the Responses API makes every parameter required.
+    "openai_responses": lambda point: {"type": "function", **_function(point, "parameters"), "strict": False},
+    "anthropic": lambda point: _function(point, "input_schema"),
+    "gemini": lambda point: _function(point, "parametersJsonSchema"),
+}
+FORMATS = list(_DESCRIBERS)
+
+
+def describe(point: Point, format_name: str) -> Document:
+    return _DESCRIBERS[format_name](point)
+
+
+async def rendered(points: list[Point], format_name: str, describer: Describer) -> list[Raw]:
+    """Each point's JSON, which is encoded once for as long as the point stays as it is."""
+
+    def render() -> None:
+        for point in fresh:
+            point.renderings[format_name] = Raw(codec.encode(describer(point)))
+
+    if fresh := [point for point in points if format_name not in point.renderings]:
+        await by_weight(len(fresh) * RENDERING_WEIGHT, render)
+    return [point.renderings[format_name] for point in points]
+
+
+async def encoded(listing: Listing, format_name: str) -> bytes:
+    """The body of a discovery."""
+    points = listing.points
+    if format_name == "reach" and listing.scores:
+        return codec.encode({"tools": [_reach(p) | {"score": listing.scores[p.name]} for p in points], "next": None})
+    tools = await rendered(points, format_name, _DESCRIBERS[format_name])
+    if format_name == "reach":
+        return codec.encode({"tools": tools, "next": listing.next})
+    return codec.encode(
+        {
+            # Gemini takes one tool that declares all the functions.
+            "tools": [{"functionDeclarations": tools}] if format_name == "gemini" and tools else tools,
+            "next": listing.next,
+            # A vendor refuses keys that it does not know, so these stand beside the tools.
+            "versions": {point.vendor_name: point.version for point in points},
+        }
+    )

@@ -112,7 +112,11 @@ def _points(old: Catalogue, systems: dict[str, System]) -> dict[str, Point]:
         point = changes[name] = Point(document, systems[document["system"]], version, status, enabled)
         if (before := old.points.get(name)) and (before.version, before.namespace) == (version, point.namespace):
             point.card = before.card  # The router embeds again only what is new to it.
-    return _merged(old.points, changes)
+    points = _merged(old.points, changes)
+    for name in {name.replace("__", ".") for name in changes} & points.keys():
+        if (has_namesake := "." in name and name.replace(".", "__") in points) != points[name].has_namesake:
+            points[name] = replace(points[name], has_namesake=has_namesake, renderings={})
+    return points
 
 
 def load_version(catalogue: Catalogue, name: str, number: int) -> tuple[Point, float] | None:

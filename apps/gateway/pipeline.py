@@ -8,7 +8,7 @@ from apps.core.envelope import Envelope
 from apps.core.errors import Code, ReachError
 from apps.core.logs import log_fault
 from apps.core.threads import by_weight
-from apps.gateway import claiming, finishing, recording, rules, sending, targeting, throttling
+from apps.gateway import claiming, finishing, recording, rules, sending, targeting, throttling, vendor_keys
 from apps.gateway.call import Call, Caller
 from apps.gateway.prefetch import prefetch
 from apps.gateway.targeting import StaleCatalogue
@@ -116,7 +116,10 @@ def ledger_down() -> ReachError:
 
 
 def _validate(call: Call) -> None:
-    call.clean_params = call.point.parameters.clean(call.request.params or {})
+    point, params = call.point, call.request.params or {}
+    if point.key_aliases:
+        params = vendor_keys.restored(params, point.parameters.shape, point.key_aliases)
+    call.clean_params = point.parameters.clean(params)
     call.lap("validate")
 
 

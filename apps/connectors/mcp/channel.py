@@ -1,0 +1,163 @@
+"""
+The client's side of MCP, in both eras. The official client is not used here: it cannot say whether a request that
+failed was sent, bounds no reply, and dials without the address guard.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, ClassVar
+
+from apps.connectors import failures
+from apps.connectors.failures import Effect, SystemFailure
+from apps.core.codec import Document
+
+MODERN = "2026-07-28"
+HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+CLIENT = {"name": "agent-reach", "version": "1"}
+OPENING_PATIENCE_S = 60  # A stdio server may have to install itself first.
+UNSUPPORTED_VERSION = -32022
+_ENVELOPE = {
+    "io.modelcontextprotocol/protocolVersion": MODERN,
+    "io.modelcontextprotocol/clientInfo": CLIENT,
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+# An internal error, a closed connection and a timeout: the tool may have run.
+_INDEFINITE_ERRORS = (-32603, -32000, -32001)
+
+
+@dataclass(slots=True)
+class Session:
+    version: str
+    id: str = ""
+
+
+@dataclass(slots=True)
+class Exchange:
+    method: str
+    params: Document
+    deadline: float
+    may_resend: bool = True
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Answer:
+    message: Document
+    size: int = 0
+
+    @property
+    def result(self) -> Document:
+        """Raises SystemFailure for a JSON-RPC error."""
+        result, error = self.message.get("result"), self.message.get("error")
+        if isinstance(error, dict):
+            if error.get("code") in _INDEFINITE_ERRORS:
+                raise failures.no_answer("failed while it was handling the call", body=error)
+            raise failures.rejected(error)
+        if not isinstance(result, dict):
+            raise failures.unreadable("is not an MCP result")
+        return result
+
+
+class SessionLost(Exception):
+    """The server no longer knows the session, and so did not carry out the request."""
+
+
+class Channel(ABC):
+    tries_modern_first: ClassVar[bool]
+
+    def __init__(self) -> None:
+        self._ids = count(1)
+        self._session: Session | None = None
+        self._opening: asyncio.Task[Session] | None = None
+
+    @abstractmethod
+    async def _transmit(self, message: Document, session: Session, exchange: Exchange) -> Answer:
+        """Sends one message once. A notification's answer is empty."""
+
+    async def _connect(self) -> None:
+        """Whatever comes before the first message."""
+        return
+
+    async def close(self) -> None:
+        self._session = None
+        if self._opening:
+            self._opening.cancel()
+            await asyncio.wait([self._opening])
+
+    async def request(self, exchange: Exchange) -> Answer:
+        for _ in range(2):
+            session = self._session or await self._opened(exchange.deadline)
+            try:
+                answer = await self._ask(session, exchange)
+                error = answer.message.get("error")
+                if not (isinstance(error, dict) and error.get("code") == UNSUPPORTED_VERSION):
+                    return answer
+            except SessionLost:
+                pass
+            if self._session is session:
+                self._session = None
+        raise failures.unreachable("it does not keep the MCP session that it opens")
+
+    async def _ask(self, session: Session, exchange: Exchange) -> Answer:
+        params = exchange.params
+        if session.version == MODERN:
+            params = {**params, "_meta": {**params.get("_meta", {}), **_ENVELOPE}}
+        message = {"jsonrpc": "2.0", "id": next(self._ids), "method": exchange.method, "params": params}
+        return await self._transmit(message, session, exchange)
+
+    async def _opened(self, deadline: float) -> Session:
+        """Calls share one opening. Each gives up on it just before its deadline, knowing that it sent nothing."""
+        if self._opening is None or self._opening.done():
+            self._opening = asyncio.create_task(self._open())
+            self._opening.add_done_callback(lambda task: task.cancelled() or task.exception())
+        opening = self._opening
+        await asyncio.wait([opening], timeout=0.9 * (deadline - asyncio.get_running_loop().time()))
+        if not opening.done() or opening.cancelled():
+            raise failures.unreachable("it did not open an MCP session in time")
+        try:
+            return opening.result()
+        except SystemFailure as failure:  # A copy for each call, since the gateway adds to its message.
+            raise SystemFailure(
+                failure.code, failure.message, Effect.NONE, failure.suggestion, failure.body, **failure.extra
+            ) from None
+
+    async def _open(self) -> Session:
+        deadline = asyncio.get_running_loop().time() + OPENING_PATIENCE_S
+        eras = [self._discover, self._initialize]
+        first, second = eras if self.tries_modern_first else reversed(eras)
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._connect()
+                try:
+                    self._session = await first(deadline)
+                except SystemFailure as failure:
+                    if failure.effect == Effect.NONE:
+                        raise
+                    self._session = await second(deadline)
+        except (TimeoutError, SessionLost):
+            raise failures.unreachable("it did not open an MCP session") from None
+        return self._session
+
+    async def _discover(self, deadline: float) -> Session:
+        session = Session(MODERN)
+        offered = (await self._ask(session, Exchange("server/discover", {}, deadline))).result.get("supportedVersions")
+        if not isinstance(offered, list) or MODERN not in offered:
+            raise _no_common_revision()
+        return session
+
+    async def _initialize(self, deadline: float) -> Session:
+        session = Session("")
+        hello = {"protocolVersion": HANDSHAKE_VERSIONS[0], "capabilities": {}, "clientInfo": CLIENT}
+        exchange = Exchange("initialize", hello, deadline)
+        agreed: Any = (await self._ask(session, exchange)).result.get("protocolVersion")
+        if agreed not in HANDSHAKE_VERSIONS:
+            raise _no_common_revision()
+        session.version = agreed
+        await self._transmit({"jsonrpc": "2.0", "method": "notifications/initialized"}, session, exchange)
+        return session
+
+
+def _no_common_revision() -> SystemFailure:
+    return failures.unreadable("offers no revision of MCP that the gateway speaks")

@@ -1,0 +1,147 @@
+import asyncio
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from apps.connectors import failures
+from apps.connectors.base import Connector, Fault, Invocation, Reply
+from apps.connectors.http.connector import HttpConnector
+from apps.connectors.http.endpoint import HEADER_NAME
+from apps.connectors.mcp.channel import OPENING_PATIENCE_S, Answer, Channel, Exchange
+from apps.connectors.mcp.results import read_result
+from apps.connectors.mcp.stdio import StdioChannel, listed_programs
+from apps.connectors.mcp.streamable import HttpChannel, header_value
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.errors import ReachError
+from apps.core.masking import Values
+from apps.core.names import nearest
+from apps.core.paths import with_value
+from apps.core.specs import Spec
+from apps.registry.specs import PointSpec, SystemSpec
+
+STDIO = "stdio://"
+BOUND = "arguments."
+MOST_PAGES = 1000
+HEALTH_TIMEOUT_S = 5
+
+
+class McpEndpoint(Spec):
+    tool: str = Field(min_length=1, max_length=200, title="Tool", description="The tool's name on the MCP server.")
+
+
+class McpConnector(Connector[McpEndpoint, Document, Answer]):
+    label = "MCP server"
+    Endpoint = McpEndpoint
+    Options = HttpConnector.Options
+    schemes = ("http", "https", "stdio")
+    auth_types = HttpConnector.auth_types
+
+    def __init__(self, system: SystemSpec, secret: str = "") -> None:
+        super().__init__(system, secret)
+        self._http = HttpConnector(system, secret)
+        self._channel: Channel = (
+            StdioChannel(urlsplit(system.url).netloc) if _is_stdio(system) else HttpChannel(system.url, self._http.send)
+        )
+
+    @classmethod
+    def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
+        if not _is_stdio(system):
+            yield from HttpConnector.system_faults(system)
+            return
+        yield from ((key, "is not used by a stdio server.") for key in ("auth", "options") if getattr(system, key))
+        try:
+            listed, name = listed_programs(), system.url.removeprefix(STDIO).rstrip("/")
+        except ReachError as error:
+            yield "url", error.message
+        else:
+            if name not in listed:
+                yield "url", f"names no server in the operator's REACH_MCP_SERVERS file.{nearest(name, listed)}"
+
+    @classmethod
+    def point_faults(cls, point: PointSpec, endpoint: McpEndpoint) -> Iterator[Fault]:
+        if point.mapper:
+            yield "mapper", "is not used by this protocol."
+        for place in point.bind:
+            if not place.startswith(BOUND) or place == BOUND:
+                yield f"bind.{place}", f"must name one of the tool's arguments, as in {BOUND}customer."
+
+    @classmethod
+    def local_resources(cls, system: SystemSpec) -> list[str]:
+        return [system.url] if _is_stdio(system) else HttpConnector.local_resources(system)
+
+    def validate_payload(self, call: Invocation[McpEndpoint]) -> Document:
+        arguments = call.params
+        for place, value in call.bound.items():
+            arguments = with_value(arguments, place.removeprefix(BOUND), value)
+        return {"name": call.endpoint.tool, "arguments": arguments}
+
+    async def execute(self, payload: Document, call: Invocation[McpEndpoint]) -> Answer:
+        headers = dict(_mirrored(call.point.params_schema, payload["arguments"]))
+        if call.point.idempotent == "key":
+            headers["Idempotency-Key"] = call.call_id
+            payload = {**payload, "_meta": {"agent-reach/idempotency_key": call.call_id}}
+        return await self._channel.request(
+            Exchange("tools/call", payload, call.deadline, call.point.may_resend, headers)
+        )
+
+    def normalize_response(self, raw: Answer, call: Invocation[McpEndpoint]) -> Reply:
+        return read_result(raw)
+
+    def weight(self, raw: Answer) -> int:
+        return raw.size
+
+    async def list_tools(self) -> list[Document]:
+        """Every tool as the server declares it: `name`, `inputSchema` and so on. Raises SystemFailure."""
+        tools: list[Document] = []
+        cursor = None
+        for _ in range(MOST_PAGES):
+            page = await self._page(cursor, OPENING_PATIENCE_S)
+            tools += (tool for tool in page["tools"] if isinstance(tool, dict))
+            if not (cursor := page.get("nextCursor")):
+                return tools
+        raise failures.unreadable(f"lists its tools in more than {MOST_PAGES} pages")
+
+    async def _page(self, cursor: str | None, patience_s: float) -> Document:
+        deadline = asyncio.get_running_loop().time() + patience_s
+        try:
+            async with asyncio.timeout_at(deadline):
+                answer = await self._channel.request(
+                    Exchange("tools/list", {"cursor": cursor} if cursor else {}, deadline)
+                )
+        except TimeoutError:
+            raise failures.no_answer(f"did not list its tools within {patience_s} s") from None
+        if not isinstance(answer.result.get("tools"), list):
+            raise failures.unreadable("is not a list of tools")
+        return answer.result
+
+    async def check_health(self) -> None:
+        if self.system.health and self.system.health.path and not _is_stdio(self.system):
+            await self._http.check_health()
+        else:
+            await self._page(None, HEALTH_TIMEOUT_S)
+
+    async def close(self) -> None:
+        await self._channel.close()
+        await self._http.close()
+
+    @property
+    def secrets(self) -> Values:
+        channel = self._channel
+        return channel.secrets if isinstance(channel, StdioChannel) else self._http.secrets
+
+
+def _is_stdio(system: SystemSpec) -> bool:
+    return system.url.startswith(STDIO)
+
+
+def _mirrored(schema: Document, arguments: Document) -> Iterator[tuple[str, str]]:
+    """The arguments that the tool's schema also wants as headers."""
+    for key, child in schema.get("properties", {}).items():
+        if not isinstance(child, dict) or (value := arguments.get(key)) is None:
+            continue
+        if isinstance(value, dict):
+            yield from _mirrored(child, value)
+        elif HEADER_NAME.fullmatch(name := str(child.get("x-mcp-header", ""))):
+            yield f"Mcp-Param-{name}", header_value(codec.plain(value))

@@ -1,0 +1,161 @@
+"""MCP servers that run as the gateway's child processes. Only the operator's file says which program that is."""
+
+import asyncio
+import logging
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from pydantic import Field
+
+from apps.connectors import failures
+from apps.connectors.failures import SystemFailure
+from apps.connectors.mcp.channel import Answer, Channel, Exchange, Session, SessionLost
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.errors import Invalid, ReachError
+from apps.core.files import read_document
+from apps.core.masking import Values, looks_secret
+from apps.core.specs import Spec, parse
+from apps.core.threads import by_weight
+
+logger = logging.getLogger(__name__)
+# The gateway's own environment holds its master keys and every system's secret.
+INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "USER", "LOGNAME")
+EXIT_PATIENCE_S = 2
+
+
+class Program(Spec):
+    type: str = Field("stdio", pattern="^stdio$")
+    command: str = Field(min_length=1)
+    args: list[str] = []
+    env: dict[str, str] = Field({}, repr=False)
+    cwd: str | None = None
+
+
+class Programs(Spec):
+    servers: dict[str, Program] = Field(alias="mcpServers")
+
+
+def listed_programs() -> dict[str, Program]:
+    """Raises ReachError if the operator's file cannot be read."""
+    if not (path := settings.REACH_MCP_SERVERS):
+        return {}
+    try:
+        content = Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise Invalid([("REACH_MCP_SERVERS", f"cannot be read: {error.strerror}.")]) from None
+    return parse(Programs, read_document(content, "REACH_MCP_SERVERS"), "REACH_MCP_SERVERS").servers
+
+
+class Child:
+    """One run of a program, with the requests that it has yet to answer."""
+
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout
+        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
+        self._waiting: dict[int, asyncio.Future[Answer]] = {}
+        self._reading = asyncio.create_task(self._read())
+        self.is_alive = True
+
+    async def ask(self, message: Document) -> Answer:
+        answer = self._waiting[message["id"]] = asyncio.get_running_loop().create_future()
+        try:
+            self.tell(message)
+            return await answer
+        finally:
+            del self._waiting[message["id"]]
+
+    def tell(self, message: Document) -> None:
+        if not self.is_alive or self._stdin.is_closing():
+            self.is_alive = False
+            raise SessionLost
+        if self._stdin.transport.get_write_buffer_size() > settings.REACH_MAX_REPLY_BYTES:
+            raise failures.unreachable("it has stopped reading its input")
+        self._stdin.write(codec.encode(message) + b"\n")
+
+    async def _read(self) -> None:
+        is_too_large = False
+        try:
+            while line := await self._stdout.readline():
+                with suppress(ValueError, SessionLost, SystemFailure):  # Some servers print their log here.
+                    await self._take(line)
+        except ValueError:
+            is_too_large = True
+        self.is_alive = False
+        for answer in self._waiting.values():
+            if not answer.done():
+                limit = settings.REACH_MAX_REPLY_BYTES
+                answer.set_exception(failures.too_large(limit) if is_too_large else failures.no_answer("has exited"))
+        await self._end()
+
+    async def _take(self, line: bytes) -> None:
+        message = await by_weight(len(line), lambda: codec.decode(line))
+        if not isinstance(message, dict) or not isinstance(message.get("id"), int | str):
+            return
+        if "method" in message:  # The server asks us. We declared no capability, so only a ping has an answer.
+            refusal = {"error": {"code": -32601, "message": "Method not found"}}
+            outcome: Document = {"result": {}} if message["method"] == "ping" else refusal
+            self.tell({"jsonrpc": "2.0", "id": message["id"], **outcome})
+        elif (answer := self._waiting.get(message["id"])) and not answer.done():
+            answer.set_result(Answer(message, len(line)))
+
+    async def _end(self) -> None:
+        self.is_alive = False
+        self._stdin.close()
+        try:
+            await asyncio.wait_for(self._process.wait(), EXIT_PATIENCE_S)
+        except TimeoutError:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # Also what a launcher such as npx has started.
+
+    async def close(self) -> None:
+        await self._end()
+        await asyncio.wait([self._reading], timeout=EXIT_PATIENCE_S)
+
+
+class StdioChannel(Channel):
+    tries_modern_first = False  # Some older servers exit on a method that they do not know.
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+        self._child: Child | None = None
+        self.secrets = Values(())
+
+    async def _connect(self) -> None:
+        if self._child:
+            await self._child.close()
+        try:
+            program = (await asyncio.to_thread(listed_programs))[self._name]
+            self.secrets = Values(value for name, value in program.env.items() if looks_secret(name))
+            process = await asyncio.create_subprocess_exec(
+                program.command,
+                *program.args,
+                env={name: os.environ[name] for name in INHERITED if name in os.environ} | program.env,
+                cwd=program.cwd,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                limit=settings.REACH_MAX_REPLY_BYTES,
+                start_new_session=True,
+            )
+        except KeyError:
+            raise failures.unreachable("the operator no longer lists its program") from None
+        except (OSError, ReachError) as error:
+            logger.warning("The MCP server %s cannot be started: %s", self._name, error)
+            raise failures.unreachable("its program cannot be started; the operator's log has the cause") from None
+        self._child = Child(process)
+
+    async def _transmit(self, message: Document, session: Session, exchange: Exchange) -> Answer:
+        assert self._child
+        if "id" in message:
+            return await self._child.ask(message)
+        self._child.tell(message)
+        return Answer({})
+
+    async def close(self) -> None:
+        await super().close()
+        if self._child:
+            await self._child.close()
