@@ -16,17 +16,16 @@ set_up()
 
 from apps.routing.cards import Card  # noqa: E402
 from apps.routing.evaluation import Labelled, Tally  # noqa: E402
+from apps.routing.lessons import gist  # noqa: E402
 from apps.routing.models import Lesson  # noqa: E402
 from apps.routing.router import Router  # noqa: E402
-from apps.routing.vectors import digest  # noqa: E402
 
 
 @contextmanager
 def routing(cards: dict[str, Card], history: Iterable[Row] = ()) -> Iterator[Router]:
     Lesson.objects.all().delete()
-    Lesson.objects.bulk_create(
-        Lesson(point=row["expect"], intent=row["intent"], digest=digest(row["intent"])) for row in history
-    )
+    rows = [Lesson(point=row["expect"], intent=row["intent"], digest=gist(row["intent"])) for row in history]
+    Lesson.objects.bulk_create(rows, ignore_conflicts=True)
     router = Router()
     router.update(cards)
     router.start()
@@ -58,7 +57,7 @@ def with_arguments(data: Dataset) -> list[Row]:
 
 
 def small_catalogues(data: Dataset, router: Router, size: int, *, is_alone: bool) -> Tally:
-    """Alone, the catalogue is that small; otherwise the rest is there, and forbidden. A fifth of intents fit nothing."""
+    """Unless `is_alone`, the rest of the catalogue is there, and forbidden. A fifth of intents fit nothing."""
     chance, tally, rows = random.Random(size), Tally(), with_arguments(data)
     asked = sorted({row["expect"] for row in rows} - {None})
     for _ in range(max(120 // size, 10)):

@@ -32,10 +32,12 @@ from apps.routing.router import load_model  # noqa: E402
 from apps.routing.scoring import Scores  # noqa: E402
 from apps.routing.tuning import WEIGHTS_FILE, Tuning, fitted  # noqa: E402
 
-# The office catalogues share an author with the phrasebook, which flatters it, so together they count as one and a half.
-SHARES = {**dict.fromkeys(PUBLIC, 1.0), "zh-en": 0.3, **dict.fromkeys(OFFICE, 0.5)}
+# The office catalogues share an author with the phrasebook, which flatters it, so they count for less.
+SHARES = {**dict.fromkeys(PUBLIC, 1.0), "zh-en": 0.5, **dict.fromkeys(OFFICE, 0.35)}
 # How agents name parameters: not at all, rightly, half wrongly, or as a rival point does.
 NAMINGS = {"none": 0.35, "right": 0.5, "half": 0.1, "rival": 0.05}
+# An intent that nothing fits often has a name such as `city` or `query` that some point has too.
+STRAY_NAMINGS = {"none": 0.35, "right": 0.35, "half": 0.05, "rival": 0.25}
 NEVER = threading.Event()
 model = load_model(NEVER)
 chance = random.Random(0)
@@ -87,7 +89,7 @@ def evidence(data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         raw = {
             "meaning": index.vectors @ reading.vector,
             "formal": index.vectors @ reading.formal,
-            "kinship": reading.chances @ index.kinship[reading.likeliest],
+            "kinship": index.akin(reading),
             "words": lexicon.words.scores(intent.wording.words),
             "synonyms": lexicon.synonyms.scores(intent.wording.synonyms),
         }
@@ -123,7 +125,7 @@ def fit_score(sets: list[Dataset]) -> dict[str, float]:
 
 
 def catalogues(data: Dataset) -> Iterator[tuple[str, list[str], list[int]]]:
-    """A kind of catalogue, its points, and the queries put to it: a fifth of those to a small one fit nothing."""
+    """A kind of catalogue, its points, and the queries put to it: some of those fit nothing in it."""
     everything = list(range(len(data.queries)))
     yield "whole", list(data.cards), everything
     asked = sorted({row["expect"] for row in data.queries} - {None})
@@ -141,7 +143,7 @@ def history_of(data: Dataset, intents: list[Intent]) -> dict[str, list[Example]]
     history = defaultdict(list)
     pairs = zip(data.feedback, intents_of(data.feedback), strict=True)
     for row, intent in zip(data.queries, intents, strict=True) if data.name in OFFICE else pairs:
-        if not (data.name in OFFICE and row["expect"] in history):
+        if row["expect"] and not (data.name in OFFICE and row["expect"] in history):
             history[row["expect"]].append(Example(intent.reading.vector, intent.wording.words))
     return history
 
@@ -156,7 +158,7 @@ def cases(data: Dataset) -> list[Case]:
         for at in asked:
             row, intent = data.queries[at], intents[at]
             is_example = any(example.vector is intent.reading.vector for example in history.get(row["expect"], ()))
-            for naming, share in NAMINGS.items():
+            for naming, share in (NAMINGS if row["expect"] in index.lexicon.rows else STRAY_NAMINGS).items():
                 memories = [memory] if chance.random() < 0.3 and not is_example else []
                 keys = named_keys(data, row, naming, rival_of(index, intent, row))
                 rows, signals = gate.Contest(Scores(index, intent, keys, None, memories, Tuning()), allowed).ranking(
@@ -166,7 +168,7 @@ def cases(data: Dataset) -> list[Case]:
                 groups[kind, row["expect"] in index.lexicon.rows].append((share, signals, is_right))
     found = []
     for (kind, is_present), group in groups.items():
-        weight = (0.5 if kind == "whole" else 1 / 6) * (0.8 if is_present else 0.2) * SHARES[data.name] / len(group)
+        weight = (0.5 if kind == "whole" else 1 / 6) * (0.75 if is_present else 0.25) * SHARES[data.name] / len(group)
         found += [Case(data.name, weight * share, signals, is_present, is_right) for share, signals, is_right in group]
     return found
 
@@ -180,6 +182,8 @@ def regression(found: list[Case], label: str) -> dict[str, float]:
 
 
 def fit_gate(found: list[Case]) -> None:
+    fitted().present.clear()
+    fitted().right.clear()
     fitted().present.update(regression(found, "is_present"))
     fitted().right.update(regression([case for case in found if case.is_present], "is_right"))
 

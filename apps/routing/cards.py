@@ -1,5 +1,6 @@
 """What the router knows about a ReachPoint, and the texts that it makes of that."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,7 @@ class Card:
         for schema in subschemas(self.params_schema):
             words += map(spaced, schema.get("properties", ()))
             words += [_description(schema), *(value for value in schema.get("enum", ()) if isinstance(value, str))]
+            words += re.findall(r"[A-Z]{2,}", str(schema.get("pattern", "")))  # The TK of ^TK-[0-9]+$.
         return "\n".join(words)[: 5 * LONGEST_TEXT]
 
     @property

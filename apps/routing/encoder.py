@@ -16,9 +16,11 @@ from filelock import FileLock, Timeout
 
 from apps.routing.arrays import Floats, unit
 
-EXPORT_FORMAT = 1  # Raise it when export.py would give other vectors.
+EXPORT_FORMAT = 1  # Raise it when export.py or `prompted` would give other vectors.
 LONGEST_INPUT = 2000  # Characters; more than the model reads, and it bounds the tokenizer's work.
 Role = Literal["query", "document"]
+# To the model, "refund order SO-1002" is nearer to "status of order SO-1002" than to "refund order".
+_IDENTIFIER = re.compile(r"\b(?:[A-Z]{1,8}[-_]\d|[A-Za-z]{1,8}[-_]?\d{3}|\d{4})[\w-]*|#\d+|\*\*\*", re.ASCII)
 
 
 class ModelError(Exception):
@@ -43,7 +45,10 @@ class Encoder:
 
     def prompted(self, text: str, role: Role) -> str:
         """The text as the model wants it for this role."""
-        return self._prompts[role] + text[:LONGEST_INPUT]
+        text = text[:LONGEST_INPUT]
+        if role == "query":
+            text = " ".join(_IDENTIFIER.sub(" ", text).split()) or text
+        return self._prompts[role] + text
 
     def encode(self, prompted: str) -> Floats:
         """One text at a time: in a batch, int8 scaling would make each vector depend on the others."""

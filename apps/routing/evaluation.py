@@ -1,11 +1,13 @@
 """Scores a router on labelled intents."""
 
+import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from django.conf import settings
 
 from apps.core.call import Action
 from apps.core.errors import Invalid, ReachError
@@ -23,10 +25,12 @@ class Labelled(msgspec.Struct):
 
 def read_labelled(content: bytes, source: str) -> dict[str, Labelled]:
     """JSON lines, by their place in the file."""
+    if len(content) > settings.REACH_MAX_FILE_BYTES:
+        raise Invalid([(source, f"is larger than {settings.REACH_MAX_FILE_BYTES} bytes (REACH_MAX_FILE_BYTES).")])
     try:
-        lines = content.decode("utf-8-sig").split("\n")
+        lines = content.decode(json.detect_encoding(content)).split("\n")
     except UnicodeDecodeError as error:
-        raise Invalid([(source, f"is not UTF-8 text: {error}")]) from None
+        raise Invalid([(source, f"is not UTF-8 or UTF-16 text: {error}")]) from None
     rows, faults = {}, []
     for number, line in enumerate(lines, 1):
         place = f"{source}, line {number}"
@@ -79,13 +83,6 @@ class Tally:
             name: round(100 * self.counts[part] / self.counts[whole], 1) if self.counts[whole] else None
             for name, (part, whole) in shares.items()
         }
-
-
-def tally(judged: Iterable[tuple[Labelled, Decision]], cards: Mapping[str, Card]) -> Tally:
-    total = Tally()
-    for row, decision in judged:
-        total.add(row, decision, cards)
-    return total
 
 
 def _accepts(card: Card, params: dict[str, Any] | None) -> bool:

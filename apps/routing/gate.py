@@ -15,7 +15,7 @@ from apps.routing.tuning import Tuning, fitted
 Verdict = Literal["run", "ambiguous", "no_match", "forbidden"]
 SHORTLIST = 5
 RIVALS = 10
-STEP = 0.08  # A lead of this much makes a point about e times as likely.
+STEP = 0.077  # A lead of this much makes a point about e times as likely.
 SURE_ODDS = 6
 # Agents mostly ask for what they may call, so a forbidden point must lead by this much to be the one meant.
 FORBIDDEN_HANDICAP = 0.1
@@ -45,27 +45,24 @@ def signals(scores: Scores, winner: int, rivals: Rows, handicaps: Floats, size: 
     values = scores.total if hinted else scores.said
     leads = values[winner] - values[rivals] + handicaps
     said_leads = scores.said[winner] - scores.said[rivals] + handicaps
-    kinship = index.kinship[:, winner]
-    meaning = scores.meaning(winner)
-    # The phrasebook supplies rivals where the catalogue has few: capabilities unlike the winner that suit the intent.
-    strangers = index.phrasebook.descriptions @ reading.vector - kinship
+    asked = scores.intent.wording.synonyms
+    said = min(float(scores.said[winner]), 1.5)
     fit = {name: float(measure[winner]) for name, measure in scores.fit.items() if hinted}
     return {
         "bias": 1.0,
-        "meaning": meaning,
+        "said": said,
         "words": min(float(scores.words[winner]), 0.6),
         "examples": min(float(scores.examples[winner]), 1),
-        "said": min(float(scores.said[winner]), 1.5),
         "odds": _log_odds(leads),
         "said_odds": _log_odds(said_leads),
-        "stands_out": min(float(said_leads.mean()), 0.8) * len(rivals) / RIVALS if len(rivals) else 0.0,
-        "akin": float(reading.chances @ kinship[reading.likeliest]),
-        "familiar": float(reading.chances.sum()),
-        "stranger": float(strangers.max()),
+        # The phrasebook has rivals where the catalogue has few: the chance that a capability unlike this is meant.
+        "elsewhere": float(reading.chances @ (1 - index.kinship[reading.likeliest, winner])),
+        "unmet": len(asked.without(index.lexicon.wordings[winner].synonyms).hashes) / (len(asked.hashes) + 1),
         "known": fit.get("known", 0.0),
         "complete": fit.get("complete", 0.0),
         "size": log(size),
         "few": 1 / size,
+        "said_if_few": said / size,
     }
 
 
@@ -155,6 +152,6 @@ def _judge(contest: Contest, tuning: Tuning, *, hinted: bool) -> Decision:
     verdict: Verdict = "no_match" if present < tuning.no_match_below else "ambiguous"
     if barred is not None:
         verdict = "forbidden" if barred >= FORBIDDEN_AT else verdict
-    elif confidence >= run_at and not has_slid and not scores.is_excluded(winner):
+    elif confidence >= run_at and not has_slid and not scores.is_ruled_out(winner):
         verdict = "run"
     return Decision(verdict, matches(scores, rows[:SHORTLIST], hinted=hinted), confidence)

@@ -6,25 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from apps.routing.arrays import Floats, unit
-from apps.routing.lexical import Bag, Bm25
+from apps.routing.lexical import Bag, Bm25, change_asked, concepts
 from apps.routing.lexicon import Lexicon, Wording
 from apps.routing.phrasebook import Phrasebook, Reading, common_wording
 
-# Examples add to a score only past this likeness, or points that have some would bury those that have none.
-EXAMPLES_FROM = 0.3
-NEAREST_SHARE, WORDS_SHARE, OWN_SHARE = 0.2, 0.15, 0.75
-REPEAT_FROM = 0.75  # From here to 1, an intent is more and more a repeat of an example.
+# Examples count only for what they say beyond the description, and only past a threshold. Otherwise the points
+# that have some would bury those that have none.
+EXAMPLES_FROM, OWN_SHARE, WORDS_SHARE = 0.15, 0.5, 0.1
+REPEAT_FROM = 0.5  # From this likeness up to 1, an intent is more and more a repeat of one example.
 
 
 @dataclass(frozen=True)
 class Intent:
     wording: Wording
     reading: Reading
+    change: Bag  # The verb, if it orders a change.
 
     @classmethod
     def of(cls, text: str, embedding: Floats, phrasebook: Phrasebook) -> "Intent":
         wording = Wording.of(text)
-        return cls(wording, phrasebook.read(embedding, wording.both))
+        return cls(wording, phrasebook.read(embedding, wording.both), Bag.of(concepts(change_asked(text))))
 
 
 class Index:
@@ -42,6 +43,13 @@ class Index:
         self.kinship = phrasebook.descriptions @ self.vectors.T
         for row, description in zip(self.kinship, phrasebook.description_bags, strict=True):
             row[:] = np.clip(row + 0.15 * headlines.scores(description) - 0.15, 0, 1)
+        # Against each row's closest capability, so that a tersely described point gains as much as a wordy one.
+        self.kinship /= np.maximum(self.kinship.max(0), 0.3)
+        self.kinship **= 2
+
+    def akin(self, reading: Reading) -> Floats:
+        """How much each row resembles the capabilities that the intent sounds like."""
+        return np.asarray(np.sqrt(reading.chances) @ self.kinship[reading.likeliest], np.float32)
 
 
 @dataclass(frozen=True)
@@ -64,12 +72,14 @@ class Memory:
         self._words = Bm25([Bag.merged([one.words for one in each]) for each in known.values()], common_wording(), 0.3)
         own = index.vectors[self.rows]
         centres = unit(np.add.reduceat(self._vectors, self._starts) + 2 * own)
-        self._beyond_description = (1 - NEAREST_SHARE) * centres - OWN_SHARE * own
+        self._beyond_description = centres - OWN_SHARE * own
 
-    def scores(self, intent: Intent) -> Floats:
-        """For each of `rows`. Never negative: bad examples cannot take a point's own traffic away."""
-        nearest = np.maximum.reduceat(self._vectors @ intent.reading.vector, self._starts)
-        likeness = self._beyond_description @ intent.reading.vector + NEAREST_SHARE * nearest
-        likeness += WORDS_SHARE * self._words.scores(intent.wording.words)
+    def scores(self, intent: Intent, described: Floats) -> Floats:
+        """What each of `rows` gains on its `described` score. Never negative: bad examples cannot sink a point."""
+        vector = intent.reading.vector
+        likeness = self._beyond_description @ vector + WORDS_SHARE * self._words.scores(intent.wording.words)
+        gain = likeness - OWN_SHARE * np.maximum(described[self.rows], 0) - EXAMPLES_FROM
+        nearest = np.maximum.reduceat(self._vectors @ vector, self._starts)
         repeat = np.maximum(nearest - REPEAT_FROM, 0) / (1 - REPEAT_FROM)
-        return np.asarray(np.maximum(likeness - EXAMPLES_FROM, 0) + repeat**2, np.float32)
+        # The steep term lets a correction overrule any description, for that very intent only.
+        return np.asarray(np.maximum(gain, repeat**2 + 2 * repeat**12), np.float32)

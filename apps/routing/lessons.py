@@ -1,5 +1,6 @@
 """Every change to what the router has learned."""
 
+import re
 import time
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -28,6 +29,11 @@ def tidy(intent: str) -> str:
     return " ".join(intent.replace("\0", " ").split())[:LONGEST_LESSON]
 
 
+def gist(intent: str) -> str:
+    """The same for intents that differ only in case and numbers."""
+    return digest(re.sub(r"\d+", "0", intent.lower()))
+
+
 def prepare(actor: Actor, rows: Sequence[tuple[str, str, str, object]]) -> list[Taught]:
     """Checks (place, point, intent, params) rows, all at once, and masks each intent as the ledger would."""
     points = ReachPoint.objects.current().select_related("system__namespace")
@@ -54,7 +60,7 @@ def prepare(actor: Actor, rows: Sequence[tuple[str, str, str, object]]) -> list[
 
 def teach(actor: Actor, taught: Sequence[Taught]) -> int:
     """Stores what `prepare` returned, for every agent, in place of what those intents meant before. Counts the new."""
-    wanted = {(point, digest(intent)): intent for point, intent in taught}
+    wanted = {(point, gist(intent)): intent for point, intent in taught}
     digests = sorted({key for _, key in wanted})
     with journal(actor.name) as book:
         for start in range(0, len(digests), BATCH):
@@ -100,12 +106,12 @@ def forget(actor: Actor, ids: Iterable[int]) -> int:
 
 def _delete(rows: Sequence[Lesson]) -> None:
     Lesson.objects.filter(id__in=[row.id for row in rows]).delete()
-    Embedding.objects.filter(digest__in=[row.digest for row in rows]).delete()
+    Embedding.objects.filter(digest__in=[digest(row.intent) for row in rows]).delete()
 
 
 def keep_from_call(agent: str, point: str, intent: str) -> float:
     """Keeps an agent's own lesson if there is room. Returns the time before which there will be none for this point."""
-    key = digest(intent)
+    key = gist(intent)
     if Lesson.objects.filter(digest=key, agent="").exists():
         return 0  # An owner has said what it means.
     mine = Lesson.objects.filter(agent=agent)

@@ -30,6 +30,11 @@ STOP_WORDS = frozenset(
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _RUNS = re.compile(rf"([{_HAN}]+)|([^\W\d_{_HAN}]+)")
 _PARTICLES = re.compile("[的了吗呢吧啊呀我你您]|帮忙?|一下|一个|这个|那个|什么|怎么样?")
+_ORDERS_A_CHANGE = re.compile(
+    r"^\W*(?:(?:please|can you|could you|i want to|i need to|i.d like to|help me),? )*"
+    r"(delete|remove|erase|cancel|close|refund|change|modify|edit|update(?! me| on)|approve|reject)\b"
+    r"|^(?:请|帮我|帮忙|给我|我要|我想)*(?:把.{1,30}?)?(删除|删掉|取消|撤销|关闭|修改|更改|驳回)(?!了|的)"
+)
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _local = threading.local()  # a stemmer is not safe to share between threads
 
@@ -85,6 +90,12 @@ def concepts(text: str) -> Counter[str]:
     return Counter(group for key in keys for group in groups.get(key, ()))
 
 
+def change_asked(text: str) -> str:
+    """The verb of an intent that plainly orders a change, such as "cancel my order"; else nothing."""
+    found = _ORDERS_A_CHANGE.search(text.lower())
+    return (found[1] or found[2]) if found else ""
+
+
 class Bag(NamedTuple):
     """Counted terms as arrays, so that indexing ten thousand points is a few array operations."""
 
@@ -107,14 +118,14 @@ class Bag(NamedTuple):
         return cls(distinct, np.bincount(ids, counts).astype(np.float32), strengths[first])
 
     def without(self, other: "Bag") -> "Bag":
-        kept = ~np.isin(self.hashes, other.hashes)
+        kept = (self.hashes[:, None] != other.hashes).all(1)
         return Bag(self.hashes[kept], self.counts[kept], self.strengths[kept])
 
 
 class Bm25:
     """`background` only says which terms are common, which a catalogue of five points cannot."""
 
-    def __init__(self, documents: Sequence[Bag], background: Sequence[Bag] = (), b: float = 0.75) -> None:
+    def __init__(self, documents: Sequence[Bag], background: Sequence[Bag] = (), b: float = 0.5) -> None:
         self._size = len(documents)
         # The largest hash ends the vocabulary, so a search always lands on an entry.
         last = Bag(np.array([np.iinfo(np.int64).max]), np.ones(1, np.float32), np.ones(1, np.float32))

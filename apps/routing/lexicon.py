@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -44,7 +44,7 @@ class Entry:
         shape = Shape(card.params_schema)
         needed = shape.required - shape.defaults.keys()
         keys = {_folded(name): name in needed for name in (*shape.properties, *needed)}
-        own = Wording(Bag.of(terms(card.wording)), Bag.of(concepts(card.headline)), bag(card.headline))
+        own = replace(Wording.of(card.wording), both=bag(card.headline))
         if not card.not_for:
             return cls(card, own, None, keys)
         # "Not for cancelling an order" must not count the word "order" against order.get.
@@ -90,11 +90,10 @@ class Lexicon:
                 holders[key].append(row)
         self._holders = {key: np.array(rows) for key, rows in holders.items()}
         self._required = np.array([sum(entry.keys.values()) for entry in self.entries], np.float32)
-        self._declared = np.array([max(len(entry.keys), 1) for entry in self.entries], np.float32)
         self.mask = lru_cache(maxsize=256)(_Masks(self.names))
 
     def fit(self, keys: frozenset[str]) -> dict[str, Floats]:
-        """How well the supplied parameter names suit each point, in three measures from 0 to 1."""
+        """How well the supplied parameter names suit each point, in two measures from 0 to 1."""
         required, optional = np.zeros((2, len(self.names)), np.float32)
         for key in keys:
             for is_required, counts in ((True, required), (False, optional)):
@@ -102,7 +101,7 @@ class Lexicon:
                     counts[rows] += 1
         known = required + optional
         complete = (known == len(keys)) & (required == self._required)
-        return {"known": known / len(keys), "complete": complete.astype(np.float32), "covered": known / self._declared}
+        return {"known": known / len(keys), "complete": complete.astype(np.float32)}
 
 
 @dataclass(frozen=True)

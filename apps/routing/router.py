@@ -50,7 +50,7 @@ def configured_tuning() -> Tuning:
         tuning = Tuning.parse(settings.REACH_ROUTING)
     except ValueError as error:
         raise ImproperlyConfigured(f"REACH_ROUTING: {error}") from None
-    if settings.REACH_MODEL == fitted().model or "run_at" in settings.REACH_ROUTING:
+    if fitted().model == settings.REACH_MODEL or "run_at" in settings.REACH_ROUTING:
         return tuning
     return replace(tuning, run_at=tuning.run_at + OTHER_MODEL_CAUTION * (1 - tuning.run_at))
 

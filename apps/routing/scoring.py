@@ -12,6 +12,7 @@ from apps.routing.tuning import Tuning, fitted
 STATED_ACTION = 0.08
 # A `not_for` counts once it suits the intent nearly as well as the point itself does.
 NOT_FOR_FROM, NOT_FOR_WEIGHT = 0.85, 1.5
+TAUGHT_FROM = 0.5
 AGENTS_OWN = 0.7  # What an agent taught itself yields to what an owner says.
 
 
@@ -46,14 +47,14 @@ class Scores:
         self.index, self.intent = index, intent
         # One pass over the vectors serves both meaning and everyday wording; `parts` separates them.
         dense = index.vectors @ (reading.vector + tuning.everyday * weights["formal"] * reading.formal)
-        dense += tuning.everyday * weights["kinship"] * (reading.chances @ index.kinship[reading.likeliest])
+        dense += tuning.everyday * weights["kinship"] * index.akin(reading)
         self._dense, self.words = dense, by_words(lexicon, intent.wording, tuning)
         described = dense + self.words
 
         self.examples, self.params, self.action = np.zeros((3, size), np.float32)
         for memory, trust in zip(memories, (1, AGENTS_OWN), strict=False):
             if len(memory.rows):
-                found = tuning.examples * trust * memory.scores(intent)
+                found = tuning.examples * trust * memory.scores(intent, described)
                 self.examples[memory.rows] = np.maximum(self.examples[memory.rows], found)
         own = described[:size] + self.examples
         self.not_for = against(lexicon, own, described[size:])
@@ -82,7 +83,11 @@ class Scores:
             "action": float(self.action[row]) if hinted else 0.0,
         }
 
-    def is_excluded(self, row: int) -> bool:
-        """Whether the point's `not_for` suits the intent better than the point does."""
+    def is_ruled_out(self, row: int) -> bool:
+        """Whether its `not_for` suits the intent better than it does, or it only reads what is to be changed."""
         own = self.said[row] - self.not_for[row]
-        return bool(-self.not_for[row] > NOT_FOR_WEIGHT * (1 - NOT_FOR_FROM) * max(own, 0))
+        if -self.not_for[row] > NOT_FOR_WEIGHT * (1 - NOT_FOR_FROM) * max(own, 0):
+            return True
+        entry, change = self.index.lexicon.entries[row], self.intent.change
+        is_unmet = len(change.without(entry.wording.synonyms).hashes) == len(change.hashes) > 0
+        return bool(is_unmet and entry.card.action == "read" and self.examples[row] < TAUGHT_FROM)
