@@ -2,13 +2,14 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path, re_path, register_converter
 from django.urls.converters import IntConverter, StringConverter
 from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.views import SpectacularJSONAPIView
 
 from apps.api import agent_views as agents
 from apps.api import catalogue_views as catalogue
 from apps.api import people_views as people
 from apps.api import probes
+from apps.api import question_views as questions
 from apps.api.protocol import error_response
-from apps.api.schema import SchemaView
 from apps.catalogue.manifest import SECTIONS
 from apps.catalogue.switches import SWITCHED
 from apps.core.errors import Code, ReachError
@@ -53,10 +54,13 @@ lean_urlpatterns = [
 
 urlpatterns = [
     *lean_urlpatterns,
-    path("api/v1/schema", SchemaView.as_view()),
+    path("api/v1/schema", SpectacularJSONAPIView.as_view()),
     path("api/v1/approvals", people.ApprovalsView.as_view()),
     path("api/v1/approvals/<name:call_id>/approve", people.VoteView.as_view(approve=True)),
     path("api/v1/approvals/<name:call_id>/reject", people.VoteView.as_view(approve=False)),
+    path("api/v1/questions", questions.QuestionsView.as_view()),
+    path("api/v1/questions/<name:call_id>/answer", questions.AnswerView.as_view()),
+    path("api/v1/questions/<name:call_id>/decline", questions.DeclineView.as_view()),
     path("api/v1/unknown", people.UnknownView.as_view()),
     path("api/v1/unknown/<name:call_id>/settle", people.SettleView.as_view()),
     path("api/v1/reviews", people.ReviewsView.as_view()),

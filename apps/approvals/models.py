@@ -3,6 +3,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from apps.calls.models import Call
+from apps.core.codec import Document
 from apps.core.fields import DocumentField
 
 
@@ -36,6 +37,31 @@ class Vote(models.Model):
 
     def __str__(self) -> str:
         return f"{self.approver} on {self.approval_id}"
+
+
+class Question(models.Model):
+    """What a `human` ReachPoint asks. Its words are sealed with its call, and can be read while that is running."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="question")
+    expires_at = models.DateTimeField(_("expires"))
+    answered_by = models.CharField(_("answered by"), max_length=200, blank=True)
+
+    class Meta:
+        verbose_name = _("question")
+        verbose_name_plural = _("questions")
+        default_permissions = ("view",)
+
+    def __str__(self) -> str:
+        return str(self.call_id)
+
+    @property
+    def text(self) -> str:
+        return str((self.call.progress or {}).get("text", ""))
+
+    @property
+    def schema(self) -> Document:
+        """What the answer must fit."""
+        return dict((self.call.progress or {}).get("schema", {}))
 
 
 class Notice(models.Model):

@@ -1,4 +1,4 @@
-"""A connector translates between one protocol and the gateway. It has no business logic and calls no other connector."""
+"""A connector translates between one protocol and the gateway. It has no business logic and calls no other."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
@@ -60,6 +60,7 @@ class Pending:
     progress: Any
     poll_after_s: float = 1
     message: str = "The system has accepted the call and is working on it."
+    is_question: bool = False  # It goes to the inbox; `progress` holds its `text`, `schema` and when it `expires`.
 
 
 class NoOptions(Spec):

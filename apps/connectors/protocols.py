@@ -11,6 +11,7 @@ ENTRY_POINT_GROUP = "agent_reach.connectors"
 # By import path, so that a protocol's libraries load only where it is used.
 BUILT_IN = {
     "http": "apps.connectors.http.connector.HttpConnector",
+    "human": "apps.connectors.human.HumanConnector",
     "mcp": "apps.connectors.mcp.connector.McpConnector",
 }
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from apps.approvals import outbox
+from apps.approvals import outbox, questions
 from apps.audit.models import Kind
 from apps.audit.writer import Batch, LedgerDown
 from apps.calls import claims
@@ -69,6 +69,8 @@ async def _store(
             batch.entries.append(msgspec.structs.replace(kept.entry, kind=Kind.LATE))
             return
         kept.add_to(batch)
+        if pending and pending.is_question:
+            questions.open_question(call.id)
         if envelope["status"] == "unknown":
             outbox.tell_of_unknown(stored.Call.objects.get(pk=call.id))
         if "resumed" in call.facts and not pending:

@@ -1,0 +1,98 @@
+"""The questions that `human` ReachPoints put to a namespace's approvers, and their answers."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from apps.access.people import Actor
+from apps.approvals import outbox
+from apps.approvals.decisions import LONGEST_COMMENT, why_not_approve
+from apps.approvals.models import Question
+from apps.audit.changes import journal
+from apps.audit.models import Kind
+from apps.calls import claims
+from apps.calls.models import Call, State, seal
+from apps.core.codec import Document
+from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
+from apps.core.params import Parameters
+from apps.core.shapes import Shape
+
+
+def open_question(call_id: str) -> None:
+    """In the transaction that stores the call as running."""
+    call = Call.objects.get(pk=call_id)
+    expires_at = datetime.fromtimestamp(call.progress["expires"], UTC)
+    if Question.objects.get_or_create(call=call, defaults={"expires_at": expires_at})[1]:
+        outbox.tell_people(call, "question.asked", f"{call.agent} has a question for you, through {call.target}.")
+
+
+def visible_questions(actor: Actor) -> QuerySet[Question]:
+    """These show real parameters, so they are for the namespace's approvers, and for administrators."""
+    allowed = Q() if actor.is_administrator else Q(call__namespace__in=actor.approves)
+    return Question.objects.filter(allowed).select_related("call")
+
+
+def open_questions(actor: Actor) -> QuerySet[Question]:
+    return visible_questions(actor).filter(call__state=State.RUNNING, answered_by="", expires_at__gt=timezone.now())
+
+
+def why_not_answer(actor: Actor, call: Call) -> str:
+    """Empty if this person may answer. An answer can release a write in a flow, so the rules of approval hold."""
+    return why_not_approve(actor, call).replace("approve it", "answer it")
+
+
+def answer(actor: Actor, call_id: str, value: Any) -> Question:
+    """Raises Invalid if `value` does not fit the question's schema. Text from a form is converted as parameters are."""
+    question = _open(actor, call_id)
+    if reason := why_not_answer(actor, question.call):
+        raise Forbidden(reason)
+    return _close(actor, question, "answered", {"answer": _checked(question.schema, value)})
+
+
+def decline(actor: Actor, call_id: str, comment: str = "") -> Question:
+    """The call fails, and the agent reads the comment."""
+    if len(comment) > LONGEST_COMMENT:
+        raise Invalid([("comment", f"must have at most {LONGEST_COMMENT} characters.")])
+    return _close(actor, _open(actor, call_id), "declined", {"declined": comment})
+
+
+def _open(actor: Actor, call_id: str) -> Question:
+    if question := open_questions(actor).filter(pk=call_id).first():
+        return question
+    if not Question.objects.filter(pk=call_id).exists():
+        raise ReachError(Code.NOT_FOUND, "There is no such question.")
+    if not visible_questions(actor).filter(pk=call_id).exists():
+        raise Forbidden("Only a namespace's approvers may answer its questions.")
+    raise _too_late()
+
+
+def _too_late() -> Conflict:
+    return Conflict("This question has already been answered, or has expired.")
+
+
+def _checked(schema: Document, value: Any) -> Any:
+    try:
+        if isinstance(value, dict) and Shape(schema).properties:
+            return Parameters(schema).clean(value)
+        definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        wrapped = {"properties": {"answer": schema}, "required": ["answer"], **definitions}
+        return Parameters(wrapped).clean({"answer": value})["answer"]
+    except ReachError as error:
+        raise Invalid((fault["field"], f"{fault['message']}.") for fault in error.extra["errors"]) from None
+
+
+def _close(actor: Actor, question: Question, verdict: str, outcome: Document) -> Question:
+    call = question.call
+    progress = seal(call.id, "progress", {**call.progress, **outcome})
+    # An unchanged `wake_at` shows that neither another person nor the expiry has taken the call up meanwhile.
+    untouched = Call.objects.filter(pk=call.id, state=State.RUNNING, wake_at=call.wake_at)
+    with journal(actor.name) as book:
+        is_ours = Question.objects.filter(pk=call.id, answered_by="").update(answered_by=actor.name)
+        if not (is_ours and untouched.update(sealed_progress=progress, wake_at=time.time())):
+            raise _too_late()
+        book.entries.append(claims.entry_for(call, verdict, kind=Kind.DECISION, actor=actor.name))
+    question.answered_by = actor.name
+    return question

@@ -1,0 +1,51 @@
+"""For protocols that send one JSON document: where parameters and bound values go in it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from apps.connectors.base import Fault, Invocation
+from apps.connectors.templates import PLACEHOLDER, fill, placeholders
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.names import nearest
+from apps.core.paths import ABSENT, dig, with_value, without
+from apps.core.shapes import Shape
+from apps.registry.specs import PointSpec
+
+
+def document(call: Invocation[Any], place: str, template: Document | None = None) -> Document:
+    """The parameters that nothing else places, then the template, `mapper` and `bind`. The later wins."""
+    rest, mapper = call.params, call.point.mapper
+    for name in (*placeholders(template), *mapper):
+        rest = without(rest, name)
+    filled = fill(template or {}, call.params)
+    result = {**rest, **({} if filled is ABSENT else filled)}
+    mapped = [(target, dig(call.params, name)) for name, target in mapper.items()]
+    for target, value in (*mapped, *call.bound.items()):
+        if value is not ABSENT:
+            result = with_value(result, target.removeprefix(f"{place}."), value)
+    return result
+
+
+def sentence(template: str, params: Document) -> str:
+    """For a reader, who is better served by a gap than by no sentence."""
+
+    def words(name: str) -> str:
+        return "(not given)" if (value := dig(params, name)) is ABSENT else codec.plain(value)
+
+    return PLACEHOLDER.sub(lambda found: words(found[1]), template)
+
+
+def placeholder_faults(point: PointSpec, where: str, template: Any) -> Iterator[Fault]:
+    known = Shape(point.params_schema).properties
+    for name in sorted(set(placeholders(template))):
+        if name not in known and name.partition(".")[0] not in known:
+            yield where, f"the placeholder {{{name}}} has no parameter.{nearest(name, known)}"
+
+
+def placing_faults(point: PointSpec, place: str) -> Iterator[Fault]:
+    shape = Shape(point.params_schema)
+    for name in point.mapper:
+        if not ({name, name.partition(".")[0]} & shape.properties.keys() or shape.allows_more_keys):
+            yield f"mapper.{name}", f"is not a parameter.{nearest(name, shape.properties)}"
+    yield from ((f"bind.{key}", f"must begin with {place}.") for key in point.bind if not key.startswith(f"{place}."))
