@@ -12,12 +12,16 @@ console: Any = WSGIMiddleware(get_wsgi_application(), workers=CONSOLE_THREADS)  
 
 # These need Django's apps to be loaded.
 from apps.api.handler import Receive, Scope, Send, find_view, serve_view  # noqa: E402
+from apps.api.mcp import server as mcp  # noqa: E402
+from apps.api.serving import settle_in  # noqa: E402
 from apps.gateway import runtime  # noqa: E402
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
+    elif scope["path"] in mcp.PATHS:
+        await mcp.serve(scope, receive, send)
     elif found := find_view(scope["path"]):
         await serve_view(*found, scope, receive, send)
     else:
@@ -26,7 +30,8 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
 
 async def _lifespan(receive: Receive, send: Send) -> None:
     await receive()
-    async with runtime.serving():
+    async with runtime.serving() as gateway, mcp.serving():
+        settle_in(gateway)
         await send({"type": "lifespan.startup.complete"})
         await receive()
     await send({"type": "lifespan.shutdown.complete"})

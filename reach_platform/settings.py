@@ -24,7 +24,9 @@ REACH_MASTER_KEYS = env.master_keys(REACH_HOME)
 REACH_REDIS_URL = os.environ.get("REACH_REDIS_URL", "")
 REACH_BROKER_URL = os.environ.get("REACH_BROKER_URL") or REACH_REDIS_URL
 REACH_PUBLIC_URL = os.environ.get("REACH_PUBLIC_URL", "").rstrip("/")
-REACH_LOCAL_URL = os.environ.get("REACH_LOCAL_URL", "http://127.0.0.1:8610")  # For links when there is no public URL; `serve` sets it.
+REACH_LOCAL_URL = os.environ.get(
+    "REACH_LOCAL_URL", "http://127.0.0.1:8610"
+)  # For links when there is no public URL; `serve` sets it.
 REACH_CELERY_APP = "reach_platform.celery.app"
 REACH_MODEL = os.environ.get("REACH_MODEL", "ibm-granite/granite-embedding-107m-multilingual")
 REACH_MODEL_CACHE = env.folder("REACH_MODEL_CACHE", "~/.cache/agent-reach")
@@ -40,6 +42,7 @@ REACH_MAX_AGENT_DEPTH = env.number("REACH_MAX_AGENT_DEPTH", 3)
 REACH_MAX_CALLS_IN_FLIGHT = env.number("REACH_MAX_CALLS_IN_FLIGHT", 2048)
 REACH_RESULT_TTL_S = env.number("REACH_RESULT_TTL_S", 86_400)
 REACH_DETAIL_TTL_S = env.number("REACH_DETAIL_TTL_S", 3600)
+REACH_MCP_CHECK_S = env.number("REACH_MCP_CHECK_S", 300)
 REACH_UNKNOWN_AFTER_S = env.number("REACH_UNKNOWN_AFTER_S", 30)
 
 DEBUG = False
@@ -59,6 +62,7 @@ if SECURE_SSL_REDIRECT:
     SECURE_HSTS_SECONDS = 31_536_000
 SESSION_COOKIE_AGE = 12 * 3600
 DATA_UPLOAD_MAX_MEMORY_SIZE = REACH_MAX_FILE_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The import wizard has a tick for each operation.
 
 INSTALLED_APPS = [
     # First, so that their commands and templates win over those of Django and Unfold.
@@ -165,5 +169,9 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}, "apprise": {"level": "CRITICAL"}, "apps": {"level": os.environ.get("REACH_LOG_LEVEL") or "INFO"}},
+    "loggers": {
+        "django": {"level": "ERROR"},
+        "apprise": {"level": "CRITICAL"},
+        "apps": {"level": os.environ.get("REACH_LOG_LEVEL") or "INFO"},
+    },
 }

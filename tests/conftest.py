@@ -7,6 +7,7 @@ from django.db import connection, transaction
 
 from apps.resilience.redis_counters import key_prefix
 from tests.support.live import Live, Server
+from tests.support.processes import Install
 from tests.support.upstream import Upstream
 from tests.support.waiting import LoopThread
 
@@ -67,6 +68,13 @@ def gateway(store, server, upstream):
         yield Live(server, upstream)
     finally:
         server.stop_gateway()
+
+
+@pytest.fixture
+def install(tmp_path):
+    made = Install(tmp_path)
+    yield made
+    made.close()
 
 
 def pytest_sessionfinish(session):

@@ -3,8 +3,7 @@
 from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
-from drf_spectacular.renderers import OpenApiJsonRenderer
-from drf_spectacular.views import SpectacularAPIView
+from drf_spectacular.openapi import AutoSchema
 
 
 class BearerKey(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
@@ -16,5 +15,7 @@ class BearerKey(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call
         return {"type": "http", "scheme": "bearer", "description": description}
 
 
-class SchemaView(SpectacularAPIView):
-    renderer_classes = [OpenApiJsonRenderer]
+class Schema(AutoSchema):
+    def get_operation_id(self) -> str:
+        """A collection and one of its entries would otherwise share a name."""
+        return f"{super().get_operation_id()}{'_one' if self.path.endswith('}') else ''}"

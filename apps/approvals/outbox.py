@@ -24,7 +24,7 @@ def channels_of(namespace: Namespace) -> list[Channel]:
 def tell_people(call: Call, event: str, text: str) -> None:
     """Chat rooms and mailboxes are wider than the approvers, so a notice holds no parameters."""
     namespace = Namespace.objects.get(name=call.namespace)
-    url = f"{settings.REACH_PUBLIC_URL or 'http://127.0.0.1:8610'}/admin/inbox/"
+    url = f"{settings.REACH_PUBLIC_URL or settings.REACH_LOCAL_URL}/admin/inbox/"
     for channel in channels_of(namespace):
         message = {"event": event, **call.identity, "agent": call.agent, "text": text, "url": url}
         _queue(holder_of(namespace), channel.address, message)

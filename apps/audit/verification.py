@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.audit.chain import CHANGES, COLUMNS, Link, signed_text
-from apps.audit.changes import check_keys, is_sealed
+from apps.audit.changes import check_keys, is_sealed, journal
 from apps.audit.models import Head, Kind, Record
 from apps.core import codec, crypto
 from apps.core.codec import Document
@@ -102,6 +102,16 @@ def heads() -> dict[str, tuple[int, str]]:
         if end := Record.objects.filter(chain=name).order_by("-seq").values_list("seq", "mac").first():
             found[name] = end
     return found
+
+
+def witness() -> None:
+    """Notes in the chain of changes how far the others have got, so that a cut tail shows with no checkpoint file."""
+    with consistent_read():
+        known = {link for _, link in _statements()}
+        news = {name: end for name, end in heads().items() if name != CHANGES and Link(name, *end) not in known}
+    if news:
+        with journal("gateway") as book:
+            book.record("ledger.witnessed", "ledger", kind=Kind.LEDGER, heads=news)
 
 
 def make_checkpoint() -> Document:

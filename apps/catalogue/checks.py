@@ -93,7 +93,7 @@ def _namespace_faults(world: World, namespace: NamespaceSpec, change: Change) ->
         for name in unknown_people(getattr(namespace, key)):
             yield (
                 key,
-                f"there is no person or group named {name}. Add a person with: agent-reach user create {name} --role member",
+                f"there is no person or group named {name}. `agent-reach user create` adds a person.",
             )
     yield from _missing(world, "shared_with", "namespaces", namespace.shared_with)
     for index, channel in enumerate(namespace.notify):

@@ -118,7 +118,7 @@ def _use_faults(world: World, system: SystemSpec, target: str, strongest: str) -
     if used is None or (home and not is_shared and not world.actor.sees(home.name)):
         yield f"there is no ReachPoint named {target} in {system.namespace}, or shared with it."
     elif home and not is_shared:
-        yield f"{target} is in the namespace {home.name}, which must consent: add {system.namespace} to its shared_with."
+        yield f"{target} is in {home.name}, which must consent: add {system.namespace} to its shared_with."
     elif STRENGTH.index(used.action) > STRENGTH.index(strongest):
         yield f"{target} is a {used.action}, which cannot be used where the action is {strongest}."
 

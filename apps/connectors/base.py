@@ -15,7 +15,7 @@ from apps.core.envelope import Envelope
 from apps.core.hops import Hop
 from apps.core.masking import Values
 from apps.core.specs import Spec
-from apps.registry.specs import PointSpec, SystemSpec
+from apps.registry.specs import NOT_ATTACHED, PointSpec, SystemSpec
 
 EndpointT = TypeVar("EndpointT", bound=Spec)
 PayloadT = TypeVar("PayloadT")
@@ -77,6 +77,8 @@ class Connector(ABC, Generic[EndpointT, PayloadT, RawT]):
     auth_types: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, system: SystemSpec, secret: str = "") -> None:
+        if system.auth and system.auth.secret == NOT_ATTACHED:
+            system = system.model_copy(update={"auth": None})
         self.system, self.secret = system, secret
 
     # When a declaration is saved.

@@ -71,7 +71,8 @@ def _duplicate(call: Call, first: stored.Call) -> ReachError:
     return ReachError(
         Code.DUPLICATE_CALL,
         f"Not sent again: the same call succeeded {time.time() - (first.ended or 0):.0f} s ago, as {first.id}.",
-        f'Tell the user that it is already done. Only if they want it a second time, call again with meta.repeat_of = "{first.id}".',
+        "Tell the user that it is already done. Only if they want it a second time, "
+        f'call again with meta.repeat_of = "{first.id}".',
         first_call_id=first.id,
         **result,
     )

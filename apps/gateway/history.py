@@ -25,9 +25,10 @@ def present_answer(agent: str, user: str, call_id: str) -> Envelope:
     mine = {"agent": agent, "user__in": [user, ""]}
     if call := Call.objects.filter(pk=call_id, **mine).first():
         return call.envelope
-    if record := Record.objects.filter(call_id=call_id, kind=Kind.CALL).order_by("-id").first():
-        if record.agent == agent and record.user in (user, ""):
-            return _from_record(record)
+    records = Record.objects.filter(call_id=call_id, kind=Kind.CALL)  # By id alone, so that its index is used.
+    record = max(records, key=lambda record: record.pk, default=None)
+    if record and record.agent == agent and record.user in (user, ""):
+        return _from_record(record)
     raise _not_found("call")
 
 

@@ -36,7 +36,7 @@ def current() -> Gateway:
 
 
 def from_thread(work: Callable[[Gateway], Coroutine[Any, Any, T]]) -> T:
-    """Runs `work` on the gateway's loop and waits. Never call it inside a transaction: the ledger would wait for that."""
+    """Runs `work` on the gateway's loop and waits. Never call it in a transaction: the ledger would wait for it."""
     gateway = current()
     return asyncio.run_coroutine_threadsafe(work(gateway), gateway.loop).result()
 

@@ -1,0 +1,36 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test test-services lint bench requirements
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.txt pyproject.toml sdk/pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps -e . -e sdk
+	touch $@
+
+demo: install
+	$(BIN)/agent-reach demo $(if $(PORT),--port $(PORT))
+
+# Needs no running service.
+test: install
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not services" -q
+
+# Everything, on PostgreSQL and Redis; docs/contributing.md lists what it needs.
+test-services: export REACH_TEST_DATABASE_URL ?= postgresql://postgres@127.0.0.1/postgres
+test-services: export REACH_TEST_REDIS_URL ?= redis://127.0.0.1/0
+test-services: install
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+
+bench: install
+	$(BIN)/python -m benchmarks.load $(ARGS)

@@ -1,0 +1,157 @@
+"""Runs the web server, with the job runner beside it."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from types import FrameType
+
+import uvicorn
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import connection
+from filelock import FileLock, Timeout
+from uvicorn.supervisors import Multiprocess
+
+from apps.audit.changes import check_keys
+from apps.audit.models import Head
+from apps.core.processes import SUPERVISOR, stop_with_supervisor
+from apps.gateway.gateway import Gateway
+
+APPLICATION = "reach_platform.asgi:application"
+DRAIN_S = 60
+_SOLE_SERVER_LOCK = 0x52454144
+_SHARING = "Set REACH_DATABASE_URL to PostgreSQL and REACH_REDIS_URL, so that they share every limit and claim."
+
+
+@contextmanager
+def listening(host: str, port: int, workers: int) -> Iterator[socket.socket]:
+    """Refuses before anything has started. From here on a client waits for its answer, and is not turned away."""
+    can_share = connection.vendor == "postgresql" and bool(settings.REACH_REDIS_URL)
+    if workers < 1:
+        raise CommandError("--workers must be at least 1.")
+    if workers > 1 and not can_share:
+        raise CommandError(f"Several workers need PostgreSQL and Redis. {_SHARING}")
+    check_keys(Head.objects.first())
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from None
+    with listener, nullcontext() if can_share else _sole_server():
+        yield listener
+
+
+@contextmanager
+def _sole_server() -> Iterator[None]:
+    taken = CommandError(
+        f"Another gateway already serves this store, and several need PostgreSQL and Redis. {_SHARING}"
+    )
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_try_advisory_lock(%s)", [_SOLE_SERVER_LOCK])  # Held until this process ends.
+            if not cursor.fetchone()[0]:
+                raise taken
+        yield
+        return
+    try:
+        lock = FileLock(f"{connection.settings_dict['NAME']}.serving").acquire(timeout=1)
+    except Timeout:
+        raise taken from None
+    with lock:
+        yield
+
+
+def local_url(host: str, port: int) -> str:
+    name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{name}]' if ':' in name else name}:{port}"
+
+
+def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: bool) -> None:
+    os.environ[SUPERVISOR] = str(os.getpid())
+    os.environ["REACH_LOCAL_URL"] = settings.REACH_LOCAL_URL = local_url(host, port)
+    os.environ["REACH_ALLOWED_HOSTS"] = f"{os.environ.get('REACH_ALLOWED_HOSTS', '')} {host}"
+    settings.ALLOWED_HOSTS.append(host)
+    # uvicorn raises the signal again once it has drained; the job runner must still be stopped after that.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with _job_runner() if jobs else nullcontext():
+        config = uvicorn.Config(
+            APPLICATION,
+            host=host,
+            port=port,
+            workers=workers,
+            loop="uvloop",
+            http="httptools",
+            ws="none",
+            lifespan="on",
+            interface="asgi3",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=DRAIN_S,
+            timeout_worker_healthcheck=60,
+        )
+        if workers > 1:
+            Multiprocess(config, sockets=[listener]).run()
+            return
+        server = uvicorn.Server(config)
+        server.run([listener])
+        if not server.started:
+            raise CommandError("The server did not start; the cause is logged above.")
+
+
+@contextmanager
+def _job_runner() -> Iterator[None]:
+    """Starts it again whenever it dies."""
+    stopping = threading.Event()
+
+    def supervise() -> None:
+        while not stopping.is_set():
+            with subprocess.Popen(
+                [sys.executable, "-m", "reach_platform", "jobs"], stdout=subprocess.DEVNULL
+            ) as runner:
+                while runner.poll() is None and not stopping.wait(0.5):
+                    pass
+                runner.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    runner.wait(5)
+                runner.kill()
+            stopping.wait(1)
+
+    thread = threading.Thread(target=supervise, name="jobs")
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+
+
+def settle_in(gateway: Gateway) -> None:
+    """Once a worker process has started."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    stop_with_supervisor()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        _before(number, gateway.release_waiters)
+    # What is loaded by now lives for ever, and a call's garbage is freed by reference counts.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+
+
+def _before(number: int, action: Callable[[], None]) -> None:
+    loop, handler = asyncio.get_running_loop(), signal.getsignal(number)
+
+    def handle(received: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(action)
+        if callable(handler):
+            handler(received, frame)
+
+    signal.signal(number, handle)

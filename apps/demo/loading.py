@@ -1,0 +1,51 @@
+"""Puts the demo's people and catalogue into the store. A second run keeps what was changed in the console."""
+
+import secrets
+from pathlib import Path
+
+from django.contrib.auth.models import User
+from django.core.management import CommandError
+
+from apps.access.people import COMMAND_LINE, create_person
+from apps.audit.changes import journal
+from apps.catalogue.changes import apply
+from apps.catalogue.manifest import SECTIONS, Entry, read_manifest
+
+MANIFEST = Path(__file__).with_name("manifest.yaml")
+PLACEHOLDER_URL = "http://demo"
+PEOPLE = {"demo_admin": "administrator", "demo_owner": "member", "demo_approver": "member", "demo_security": "security"}
+
+
+def _exists(entry: Entry) -> bool:
+    return SECTIONS[entry.section].model.objects.filter(name=entry.name).exists()
+
+
+def load(systems_url: str, token: str) -> dict[str, str]:
+    """Returns each person's new password."""
+    entries = read_manifest(MANIFEST.read_bytes(), MANIFEST.name)
+    if not User.objects.filter(username__in=PEOPLE).exists() and (taken := next(filter(_exists, entries), None)):
+        raise CommandError(f"This store already has {taken.name}. Give the demo its own: REACH_HOME=/tmp/reach-demo")
+    passwords = {name: _new_password(name, role) for name, role in PEOPLE.items()}
+    for system in (entry.document for entry in entries if entry.section == "systems"):
+        if "url" in system:
+            system["url"] = system["url"].replace(PLACEHOLDER_URL, systems_url)
+        if "auth" in system:
+            system["auth"]["secret"] = token
+    apply(
+        COMMAND_LINE,
+        [entry for entry in entries if entry.section == "systems" or not _exists(entry)],
+        typed_secrets=True,
+    )
+    return passwords
+
+
+def _new_password(name: str, role: str) -> str:
+    password = secrets.token_hex(8)
+    if person := User.objects.filter(username=name).first():
+        person.set_password(password)
+        with journal(COMMAND_LINE.name) as book:
+            person.save()
+            book.record("person.password_set", name)
+    else:
+        create_person(COMMAND_LINE, name, role, password)
+    return password

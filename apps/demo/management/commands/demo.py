@@ -1,0 +1,24 @@
+import secrets
+
+from apps.access.keys import create_key
+from apps.access.models import Agent
+from apps.access.people import COMMAND_LINE
+from apps.api.management.commands import serve
+from apps.demo import loading, systems
+
+
+class Command(serve.Command):
+    help = "Serve, with a sample help desk and shop loaded and ready."
+
+    def prepare(self, url: str, port: int) -> None:
+        token = secrets.token_urlsafe(24)
+        passwords = loading.load(systems.start(systems.application(token), port + 1), token)
+        key = create_key(COMMAND_LINE, Agent.objects.get(name="support_bot"))
+        logins = "\n".join(f"  {name:<14} {password}" for name, password in passwords.items())
+        body = '{"target": "ticket.query", "params": {"ticket_id": "TK-1001"}}'
+        self.stdout.write(
+            f"Console: {url}/admin/\n{logins}\n\n"
+            f"Agent key (support_bot): {key}\n\n"
+            f"curl {url}/api/v1/reach -H 'Authorization: Bearer {key}' -H 'Content-Type: application/json' -d '{body}'\n\n"
+            f'Calls by intent work once {url}/readyz says "router":"ready". The first start downloads the model.'
+        )

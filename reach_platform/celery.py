@@ -1,0 +1,43 @@
+"""The job runner's Celery app. Job state lives in the database, so a message is only a wake-up and may be lost."""
+
+from celery import Celery
+from django.conf import settings
+
+from apps.core import crypto
+
+# Seconds between runs. Every task is safe to run late, twice, or in several runners at once.
+SCHEDULE = {
+    "apps.gateway.tasks.deliver_notices": 1,
+    "apps.gateway.tasks.check_health": 1,
+    "apps.gateway.tasks.purge_expired": 300,
+    "apps.gateway.tasks.witness_chains": 3600,
+    "apps.catalogue.tasks.check_mcp_servers": settings.REACH_MCP_CHECK_S,
+    "apps.catalogue.tasks.purge_uploads": 3600,
+}
+
+app = Celery("agent-reach")
+app.conf.update(
+    broker_url=settings.REACH_BROKER_URL or "filesystem://localhost",
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    task_default_queue=f"reach-{crypto.first_key().id}",
+    task_ignore_result=True,
+    task_publish_retry=False,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_prefetch_multiplier=0,
+    beat_schedule={
+        task: {"task": task, "schedule": seconds, "options": {"expires": max(seconds, 5)}}
+        for task, seconds in SCHEDULE.items()
+    },
+)
+if not settings.REACH_BROKER_URL:
+    folder = settings.REACH_HOME / "jobs"
+    folder.mkdir(exist_ok=True)
+    app.conf.broker_transport_options = {
+        "data_folder_in": str(folder),
+        "data_folder_out": str(folder),
+        "control_folder": str(settings.REACH_HOME / "jobs-control"),
+        "polling_interval": 0.25,
+    }
+app.autodiscover_tasks(settings.INSTALLED_APPS)
