@@ -16,7 +16,7 @@ from apps.core.specs import Spec
 from apps.registry.specs import PointSpec
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
-PLACES = ("path", "query", "header", "body")
+PLACES = ("path", "query", "header", "cookie", "body")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 # These decide where a request goes, how it is framed, or who sends it.
@@ -24,6 +24,24 @@ RESERVED_HEADERS = frozenset(
     {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "expect"}
     | {"authorization", "proxy-authorization", "x-http-method-override"}
 )
+MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(; ?[\w-]+=[\w.+-]+)*", re.ASCII)
+_DELIMITED = ("spaceDelimited", "pipeDelimited", "tabDelimited")
+STYLES = {
+    "path": ("simple", "label", "matrix", *_DELIMITED, "json"),
+    "query": ("form", *_DELIMITED, "deepObject", "json"),
+    "header": ("simple", *_DELIMITED, "json"),
+    "cookie": ("form", "json"),
+    "body": ("form", *_DELIMITED, "deepObject", "json", "file"),
+}
+
+
+class Encoding(Spec):
+    """How one value is written, in OpenAPI's words."""
+
+    style: str = "form"
+    explode: bool = False
+    keys: list[str] = []  # All that an exploded object may hold, since each becomes a key of the request.
+    media_type: str = ""  # Of a part of a multipart body.
 
 
 class HttpEndpoint(Spec):
@@ -32,6 +50,9 @@ class HttpEndpoint(Spec):
     query: dict[str, Any] = {}
     headers: dict[str, str] = {}
     body: Any = None
+    body_as: Literal["json", "form", "multipart", "text", "file", "none"] = "json"
+    body_required: bool = True  # If not, an empty object is sent as no body.
+    encoding: dict[str, Encoding] = {}  # By place and name, such as `query.tags`.
 
     @cached_property
     def path_template(self) -> str:
@@ -46,9 +67,10 @@ class HttpEndpoint(Spec):
         """The parameters that a placeholder places."""
         return frozenset(placeholders([self.path_template, self.query_template, self.headers, self.body]))
 
-    @property
+    @cached_property
     def default_place(self) -> str:
-        return "query" if self.method in ("GET", "HEAD", "DELETE", "OPTIONS") else "body"
+        has_fields = self.method in ("POST", "PUT", "PATCH") and self.body_as in ("json", "form", "multipart")
+        return "body" if has_fields else "query"
 
     def destination(self, target: str) -> tuple[str, str]:
         """A `mapper` or `bind` target as (place, name). `body` alone is the whole body."""
@@ -83,6 +105,8 @@ def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]
     for name, value in endpoint.headers.items():
         yield from ((f"endpoint.headers.{name}", problem) for problem in header_faults(name, value))
 
+    yield from _encoding_faults(endpoint)
+
     in_path, filled = set(placeholders(endpoint.path_template)), set()
     for section, key, target in [
         *(("mapper", name, target) for name, target in point.mapper.items()),
@@ -92,9 +116,13 @@ def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]
         if section == "mapper" and not (is_parameter(key) or shape.allows_more_keys):
             yield f"mapper.{key}", f"is not a parameter.{nearest(key, shape.properties)}"
         if section == "bind" and (place, name) != tuple(target.split(".", 1)):
-            yield f"bind.{key}", "must begin with path., query., header. or body."
+            yield f"bind.{key}", "must begin with path., query., header., cookie. or body."
         elif place == "header":
             yield from ((f"{section}.{key}", problem) for problem in header_faults(name))
+        elif place == "cookie" and not HEADER_NAME.fullmatch(name):
+            yield f"{section}.{key}", f"{name!r} is not a cookie's name."
+        elif place == "body" and (endpoint.body_as == "none" or (name and endpoint.body_as in ("text", "file"))):
+            yield f"{section}.{key}", f"has no place in a body that is sent as {endpoint.body_as}."
         elif place == "path" and name not in in_path:
             yield f"{section}.{key}", f"the path has no placeholder {{{name}}}."
         elif place == "path":
@@ -103,3 +131,20 @@ def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]
         if not is_parameter(name):
             where = "endpoint.path" if name in in_path else "endpoint"
             yield where, f"the placeholder {{{name}}} has no parameter.{nearest(name, shape.properties)}"
+
+
+def _encoding_faults(endpoint: HttpEndpoint) -> Iterator[Fault]:
+    if endpoint.body_as == "none" and endpoint.body is not None:
+        yield "endpoint.body", "is never sent, since body_as is none."
+    for target, encoding in endpoint.encoding.items():
+        (place, _, name), where = target.partition("."), f"endpoint.encoding.{target}"
+        if place not in STYLES or not name:
+            yield where, "must begin with path., query., header., cookie. or body."
+        elif encoding.style not in STYLES[place]:
+            yield where, f"its style must be one of {', '.join(STYLES[place])}."
+        elif place == "body" and endpoint.body_as not in ("form", "multipart"):
+            yield where, "needs body_as: form or multipart."
+        elif encoding.style == "file" and endpoint.body_as != "multipart":
+            yield where, "a file needs body_as: multipart."
+        elif encoding.media_type and not MEDIA_TYPE.fullmatch(encoding.media_type):
+            yield where, "its media_type must be one such as image/png."

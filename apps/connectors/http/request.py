@@ -9,7 +9,9 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from apps.connectors.base import Invocation
-from apps.connectors.http.endpoint import CONTROL_CHARACTER, HttpEndpoint
+from apps.connectors.http import encoding
+from apps.connectors.http.encoding import Unsendable
+from apps.connectors.http.endpoint import CONTROL_CHARACTER, Encoding, HttpEndpoint
 from apps.connectors.templates import PLACEHOLDER, fill
 from apps.core import codec
 from apps.core.codec import Document
@@ -31,8 +33,7 @@ class HttpRequest:
 
     @property
     def full_url(self) -> str:
-        query = "&".join(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in self.query)
-        return f"{self.url}?{query}" if query else self.url
+        return f"{self.url}?{encoding.urlencoded(self.query)}" if self.query else self.url
 
 
 def base_of(system_url: str) -> str:
@@ -47,6 +48,7 @@ class Placed:
     path: Document
     query: Document
     header: Document
+    cookie: Document
     body: Any
 
     def put(self, place: str, name: str, value: Any) -> None:
@@ -62,6 +64,7 @@ def place_values(call: Invocation[HttpEndpoint]) -> Placed:
         path={},
         query=_or_empty(fill(endpoint.query_template, params)),
         header=_or_empty(fill(endpoint.headers, params)),
+        cookie={},
         body=ABSENT if endpoint.body is None else fill(endpoint.body, params),
     )
     mapped = [(endpoint.destination(target), dig(params, name)) for name, target in call.point.mapper.items()]
@@ -73,7 +76,7 @@ def place_values(call: Invocation[HttpEndpoint]) -> Placed:
         rest = without(rest, name)
     if endpoint.default_place == "query":
         placed.query |= _unclaimed(rest, [*endpoint.query_template, *(name for (p, name), _ in mapped if p == "query")])
-    elif placed.body is ABSENT or isinstance(placed.body, dict):
+    elif isinstance(placed.body, dict) or (placed.body is ABSENT and (rest or not _fills_body(call))):
         placed.body = {**rest, **_or_empty(placed.body)}
     for (place, name), value in mapped:
         if value is not ABSENT:
@@ -81,6 +84,11 @@ def place_values(call: Invocation[HttpEndpoint]) -> Placed:
     for (place, name), value in bound:
         _bind(placed, place, name, value)
     return placed
+
+
+def _fills_body(call: Invocation[HttpEndpoint]) -> bool:
+    """Whether one parameter is the whole body, which is then left out with it."""
+    return "body" in call.point.mapper.values()
 
 
 def _bind(placed: Placed, place: str, name: str, value: Any) -> None:
@@ -111,45 +119,72 @@ def _or_empty(value: Any) -> Any:
 
 
 def build_request(base: str, call: Invocation[HttpEndpoint]) -> HttpRequest:
-    placed, faults = place_values(call), list[tuple[str, str]]()
-
-    def source_of(place: str, name: str) -> str:
-        destination = call.endpoint.destination
-        return next((key for key, to in call.point.mapper.items() if destination(to) == (place, name)), name)
-
-    def segment(found: re.Match[str]) -> str:
-        name = found[1]
-        value = placed.path[name] if name in placed.path else dig(call.params, name)
-        text = "" if value is ABSENT or value is None else _joined(value)
-        if text in ("", ".", ".."):
-            faults.append((source_of("path", name), 'names one thing, so it cannot be empty, "." or ".."'))
-        return quote(text, safe="")
-
-    path = "".join(
-        segment(found) if (found := PLACEHOLDER.fullmatch(part)) else quote(part, safe=_PATH_SAFE)
-        for part in re.split(r"(\{[^{}]+\})", call.endpoint.path_template)
-    )
-    request = HttpRequest(call.endpoint.method, base + path)
-    for name, value in placed.query.items():
-        request.query += [(name, codec.plain(item)) for item in _items(value) if item is not None]
-    for name, value in placed.header.items():
-        if value is not None:
-            request.headers[name] = text = _joined(value)
-            if CONTROL_CHARACTER.search(text) or len(text) > LONGEST_HEADER:
-                faults.append((source_of("header", name), f"must be one line of at most {LONGEST_HEADER} characters"))
-    if placed.body is not ABSENT:
-        request.body = codec.encode(placed.body)
-        request.headers.setdefault("Content-Type", "application/json")
+    try:
+        request = _encode(base, call, place_values(call))
+    except Unsendable as error:
+        mapped = (key for key, to in call.point.mapper.items() if call.endpoint.destination(to) == error.where)
+        raise bad_params([(next(mapped, error.where[1] or "params"), error.problem)]) from None
     if len(request.full_url) > LONGEST_URL:
-        faults.append(("params", f"make a URL longer than {LONGEST_URL} characters; send shorter values"))
-    if faults:
-        raise bad_params(faults)
+        raise bad_params([("params", f"make a URL longer than {LONGEST_URL} characters; send shorter values")])
     return request
 
 
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def _encode(base: str, call: Invocation[HttpEndpoint], placed: Placed) -> HttpRequest:
+    endpoint = call.endpoint
+    encodings = endpoint.encoding
+
+    def segment(name: str) -> str:
+        value = placed.path[name] if name in placed.path else dig(call.params, name)
+        return encoding.segment(name, None if value is ABSENT else value, encodings.get(f"path.{name}"))
+
+    path = "".join(
+        segment(found[1]) if (found := PLACEHOLDER.fullmatch(part)) else quote(part, safe=_PATH_SAFE)
+        for part in re.split(r"(\{[^{}]+\})", endpoint.path_template)
+    )
+    claimed = _claimed(call, placed) if encodings else []
+    request = HttpRequest(endpoint.method, base + path, encoding.pairs("query", placed.query, encodings, claimed))
+    for name, value in placed.header.items():
+        if value is not None:
+            request.headers[name] = _line("header", name, encoding.header(name, value, encodings.get(f"header.{name}")))
+    if cookies := placed.cookie and encoding.pairs("cookie", placed.cookie, encodings, claimed):
+        lines = [*request.headers.getall("Cookie", ()), encoding.urlencoded(cookies, "; ")]
+        request.headers["Cookie"] = _line("cookie", next(iter(placed.cookie)), "; ".join(lines))
+    if placed.body is not ABSENT and (endpoint.body_required or placed.body != {}):
+        request.body, media_type = _body(placed.body, endpoint.body_as, encodings, claimed)
+        if endpoint.body_as == "multipart" or "Content-Type" not in request.headers:
+            request.headers["Content-Type"] = media_type
+    return request
 
 
-def _joined(value: Any) -> str:
-    return ",".join(map(codec.plain, _items(value)))
+def _claimed(call: Invocation[HttpEndpoint], placed: Placed) -> list[str]:
+    """The keys that belong to some parameter or binding, whether or not this call has a value for them."""
+    targets = [call.endpoint.destination(target) for target in (*call.point.mapper.values(), *call.bound)]
+    return [
+        *(name for place, name in targets if place in ("query", "cookie", "body")),
+        *(name for name in call.point.params_schema.get("properties", ()) if "[" in name),
+        *call.endpoint.query_template,
+        *placed.query,
+        *(placed.body if isinstance(placed.body, dict) and call.endpoint.body_as != "json" else ()),
+    ]
+
+
+def _line(place: str, name: str, text: str) -> str:
+    if CONTROL_CHARACTER.search(text) or len(text) > LONGEST_HEADER:
+        raise Unsendable(place, name, f"must be one line of at most {LONGEST_HEADER} characters")
+    return text
+
+
+def _body(value: Any, kind: str, encodings: dict[str, Encoding], claimed: list[str]) -> tuple[bytes, str]:
+    """The bytes, and their media type."""
+    if kind == "json":
+        return codec.encode(value), "application/json"
+    if kind == "text":
+        return codec.plain(value).encode(), "text/plain; charset=utf-8"
+    if kind == "file":
+        file = encoding.file_part("", value)
+        return file.content, file.media_type
+    if not isinstance(value, dict):
+        raise Unsendable("body", "", "must be an object, since it is sent as a form")
+    if kind == "multipart":
+        return encoding.multipart(value, encodings, claimed)
+    return encoding.urlencoded(encoding.pairs("body", value, encodings, claimed)).encode(), encoding.FORM
