@@ -13,7 +13,7 @@ from apps.core.call import Action, Request
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
 from apps.core.hops import Hop
-from apps.core.masking import Values
+from apps.core.masking import Secrets
 from apps.core.specs import Spec
 from apps.registry.specs import NOT_ATTACHED, PointSpec, SystemSpec
 
@@ -147,14 +147,13 @@ class Connector(ABC, Generic[EndpointT, PayloadT, RawT]):
         """Gives up its connections."""
 
     def secret_spellings(self) -> list[str]:
-        """Every form in which a system might echo the credential."""
-        secret = self.secret
-        return [secret, quote(secret, safe=""), quote_plus(secret), codec.text(secret)[1:-1].replace("/", "\\/")]
+        """The credential, and whatever is derived from it that a system might echo."""
+        return [self.secret]
 
     @cached_property
-    def secrets(self) -> Values:
+    def secrets(self) -> Secrets:
         """Delete this attribute when the spellings change, as they do with a new access token."""
-        return Values(self.secret_spellings())
+        return Secrets(self.secret_spellings())
 
 
 AnyConnector = Connector[Any, Any, Any]

@@ -13,6 +13,7 @@ from apps.core.specs import Count, Name, PointName, Rate, Seconds, Spec, Text
 Status = Literal["draft", "active", "shadow", "disabled"]
 DEFAULT_TIMEOUT_MS = {"read": 5000, "write": 15_000, "execute": 30_000}
 NO_PARAMETERS: Document = {"type": "object", "properties": {}}
+NOT_ATTACHED = "unset"  # In place of a system's secret: calls go without a credential until one is attached.
 Url = Annotated[str, Field(max_length=2000)]
 Word = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -124,7 +125,7 @@ class SystemSpec(Declaration):
         return f"{self.protocol} {self.url}"
 
     def credentials(self) -> Iterator[Credential]:
-        if self.auth:
+        if self.auth and self.auth.secret != NOT_ATTACHED:
             yield Credential(("auth", "secret"), self.auth.secret, self.address)
 
 
