@@ -31,3 +31,43 @@ class Review(models.Model):
 
     def __str__(self) -> str:
         return self.title
+
+
+class Baseline(models.Model):
+    """An operation as its source last stated it. Whatever its point says otherwise is an owner's edit."""
+
+    # Names, not foreign keys: the system and the point may still be waiting for review, or never be made.
+    system = models.CharField(max_length=64)
+    kind = models.CharField(max_length=16)
+    operation = models.TextField()
+    point = models.CharField(max_length=64, db_index=True)
+    document = DocumentField(editable=False)
+    notes = DocumentField(default=list, editable=False)
+    is_gone = models.BooleanField(default=False)
+    # While a change waits in a live point's draft: what `version` was imported from, and the draft's fingerprint.
+    earlier = DocumentField(null=True, editable=False)
+    version = models.PositiveIntegerField(default=0)
+    draft_mark = models.CharField(max_length=100, blank=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["system", "kind"], name="baselines_by_source")]
+
+    def __str__(self) -> str:
+        return f"{self.system}: {self.operation}"
+
+
+class Upload(models.Model):
+    """What a person is previewing in the import wizard, so that exactly that is imported."""
+
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "+")
+    destination = DocumentField(editable=False)
+    filename = models.CharField(max_length=255, blank=True)  # Empty for an MCP server's tool list.
+    content = models.BinaryField()
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.filename

@@ -1,6 +1,7 @@
 """Reads people's YAML 1.2 and JSON files into plain JSON values."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -36,7 +37,7 @@ def read_document(content: bytes, source: str) -> Any:
     _check_size(len(content), source)
     try:
         try:
-            document = json.loads(content, object_pairs_hook=_unique_keys, parse_constant=str)
+            document = json.loads(content, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=str)
         except ValueError:
             document = _read_yaml(content, source)  # JSON is YAML too, and this parser's errors name the line.
         codec.encode(document)
@@ -44,6 +45,9 @@ def read_document(content: bytes, source: str) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise Invalid([(f"{source}, line {line}", f"{error.problem}{context}.")]) from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise Invalid([(f"{source}, line {line}", f"is not UTF-8 or UTF-16 text: {error.reason}.")]) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise Invalid([(source, f"is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}")]) from None
     except RecursionError:
@@ -58,6 +62,12 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping) < len(pairs):
         raise ValueError("a key is repeated")
     return mapping
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError("JSON has no infinity")
+    return number
 
 
 def _read_yaml(content: bytes, source: str) -> Any:
@@ -85,12 +95,12 @@ def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
 
 
 def _value(node: yaml.Node) -> Any:
-    if isinstance(node, yaml.SequenceNode):
+    if isinstance(node, yaml.SequenceNode) and node.tag == f"{_TAG}seq":
         return [_value(item) for item in node.value]
-    if isinstance(node, yaml.MappingNode):
+    if isinstance(node, yaml.MappingNode) and node.tag == f"{_TAG}map":
         return _mapping(node)
     try:
-        match node.tag.removeprefix(_TAG):
+        match node.tag.removeprefix(_TAG) if isinstance(node, yaml.ScalarNode) else "":
             case "null":
                 return None
             case "bool":
@@ -98,7 +108,7 @@ def _value(node: yaml.Node) -> Any:
             case "int":
                 return int(node.value, 0 if node.value[:2] in ("0o", "0x") else 10)
             case "float":
-                return float(node.value)
+                return _finite(node.value)
             case "str" | "timestamp" | "binary" | "merge":
                 return node.value
     except ValueError:

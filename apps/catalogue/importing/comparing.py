@@ -1,0 +1,142 @@
+"""Finds the point that each operation became before, and what importing it again would change."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from apps.catalogue.importing import wording
+from apps.catalogue.importing.merging import merge
+from apps.catalogue.importing.offers import Offer, Operation
+from apps.catalogue.manifest import differences, is_same
+from apps.catalogue.models import Baseline
+from apps.catalogue.world import World
+from apps.core import crypto
+from apps.core.codec import Document
+from apps.registry.models import ReachPoint
+from apps.registry.specs import Response
+
+ADDED, CHANGED, UNCHANGED, REMOVED = "added", "changed", "unchanged", "removed"
+
+
+@dataclass
+class Item:
+    operation: Operation
+    name: str
+    row: ReachPoint | None  # Never an archived one.
+    baseline: Baseline | None
+    stated: Document | None = None  # By the source; None if it no longer has the operation.
+    overruled: list[str] = field(default_factory=list)
+
+    @property
+    def is_live(self) -> bool:
+        return self.row is not None and self.row.status != ReachPoint.Status.DRAFT
+
+    @cached_property
+    def has_owners_draft(self) -> bool:
+        draft = self.row.draft if self.row else None
+        return draft is not None and not (self.baseline and self.baseline.draft_mark == crypto.fingerprint(draft))
+
+    @cached_property
+    def published_from(self) -> Document | None:
+        """What the source said when the point's `spec` was last brought up to date."""
+        baseline, row = self.baseline, self.row
+        if baseline is None or row is None:
+            return None
+        still_waits = row.version == baseline.version or (row.draft is not None and not self.has_owners_draft)
+        document: Document = baseline.earlier if baseline.earlier and still_waits else baseline.document
+        return document
+
+    @property
+    def present(self) -> Document:
+        document: Document = {} if self.row is None else self.row.draft if self.has_owners_draft else self.row.spec
+        return document
+
+    @cached_property
+    def merged(self) -> Document:
+        """The point as it would be, without its status."""
+        if self.row is None or self.stated is None:
+            return self.stated or self.present
+        if self.baseline is None:  # Nothing tells an edit from a change of the source, so all of it is the owner's.
+            self.overruled += (key for key, value in self.stated.items() if not is_same(value, self.present.get(key)))
+            return self.present
+        base = self.baseline.document if self.has_owners_draft else self.published_from
+        merged: Document = merge(base, self.present, self.stated, self.overruled)
+        return merged
+
+    @cached_property
+    def state(self) -> str:
+        if self.stated is None or self.row is None:
+            return REMOVED if self.stated is None else ADDED
+        return UNCHANGED if is_same(self.merged, self.present) else CHANGED
+
+    @cached_property
+    def is_news(self) -> bool:
+        """Whether the source has changed here since anybody last looked."""
+        seen = self.baseline
+        if seen is None or self.stated is None:
+            return not (seen and seen.is_gone)
+        now = [self.stated, self.operation.notes, self.operation.key]
+        return seen.is_gone or not is_same([seen.document, seen.notes, seen.operation], now)
+
+    @property
+    def differences(self) -> list[tuple[str, Any, Any]]:
+        return list(differences(self.present, self.merged)) if self.state == CHANGED else []
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.operation.notes)
+        if self.state != REMOVED and self.overruled:
+            notes.append(f"The source differs from the owner's edit, which stays, at: {', '.join(self.overruled)}.")
+        if self.state == CHANGED and self.has_owners_draft:
+            notes.append("It has an unpublished edit, which takes in this change. Publish it from its own page.")
+        return notes
+
+
+def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_endpoint: bool = False) -> list[Item]:
+    """With `by_endpoint`, a point that nobody imported is matched to its operation whatever its name."""
+    baselines = {seen.operation: seen for seen in Baseline.objects.filter(system=system, kind=offer.kind)}
+    rows = {row.name: row for row in ReachPoint.objects.current().filter(system__name=system)}
+    offered = {operation.key for operation in offer.operations} | {skipped.operation for skipped in offer.skipped}
+    vanished = {seen.point: seen for key, seen in baselines.items() if key not in offered and seen.point in rows}
+    claimed = {seen.point for key, seen in baselines.items() if key in offered and seen.point in rows}
+    unclaimed = {repr(row.spec.get("endpoint")): name for name, row in rows.items() if name not in claimed}
+    world.load("reachpoints", {operation.point["name"] for operation in offer.operations} - rows.keys())
+
+    def is_free(name: str, operation: Operation) -> bool:
+        if name in claimed:
+            return False
+        if name not in rows:
+            row = world.row("reachpoints", name)
+            return row is None or row.spec["system"] == system
+        return name in vanished or _same_endpoint(rows[name].spec.get("endpoint", {}), operation.point["endpoint"])
+
+    items = []
+    for operation in offer.operations:
+        baseline, name = baselines.get(operation.key), operation.point["name"]
+        if baseline and baseline.point in rows:
+            name = baseline.point
+        else:
+            name = unclaimed.get(repr(operation.point["endpoint"]), name) if by_endpoint else name
+            if offer.is_complete and not is_free(name, operation):
+                name = wording.marked(name, f"{system} {operation.key}")
+            # An operation that has moved is known by its name.
+            baseline = vanished.pop(name, None) or baseline
+            claimed.add(name)
+        stated = _under(defaults, {**operation.point, "name": name, "system": system})
+        items.append(Item(operation, name, rows.get(name), baseline, stated))
+    gone = vanished.values() if offer.is_complete else ()
+    return items + [Item(Operation(seen.operation, {}), seen.point, rows[seen.point], seen) for seen in gone]
+
+
+def _same_endpoint(one: Document, other: Document) -> bool:
+    return all(
+        one.get(key, usual) == other.get(key, usual) for key, usual in (("method", "GET"), ("path", ""), ("tool", ""))
+    )
+
+
+def _under(defaults: Response, point: Document) -> Document:
+    """What the system's own `response` hides stays hidden, and its `select` makes the source's schema untrue."""
+    if point.get("response") != {"fields": ["*"]}:
+        return point
+    dropped = ("response", "output_schema") if defaults.select else () if defaults.fields is None else ("response",)
+    return {key: value for key, value in point.items() if key not in dropped}

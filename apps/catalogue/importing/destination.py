@@ -1,0 +1,81 @@
+"""The namespace and the system that an import goes into."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from apps.access.people import Actor
+from apps.catalogue.importing.offers import Offer
+from apps.catalogue.importing.wording import shortened
+from apps.catalogue.manifest import Entry, edit_token
+from apps.core.codec import Document
+from apps.core.errors import Forbidden, Invalid
+from apps.registry.models import Namespace, System
+from apps.registry.specs import NOT_ATTACHED, Response
+
+
+@dataclass(frozen=True)
+class Destination:
+    actor: Actor
+    namespace: str
+    system: str
+    url: str = ""
+    secret: str = ""  # `env:REACH_SECRET_<NAME>`, for a system that has none yet.
+
+    @cached_property
+    def row(self) -> System | None:
+        """The system, if it exists. Raises if this person may not import into it."""
+        if not self.actor.owns(self.namespace):
+            raise Forbidden(f"You do not own the namespace {self.namespace}.")
+        row = System.objects.current().filter(name=self.system).first()
+        if row and (home := row.spec["namespace"]) != self.namespace:
+            raise Invalid(
+                [("system", f"{self.system} belongs to {home if self.actor.sees(home) else 'another namespace'}.")]
+            )
+        if row and self.url and self.url.rstrip("/") != row.spec.get("url", "").rstrip("/"):
+            problem = f"{self.system} is at {row.spec.get('url')}, and an import never moves a system."
+            raise Invalid([("url", f"{problem} Leave the URL out, or change the system first.")])
+        return row
+
+    @property
+    def address(self) -> str:
+        return str(self.row.spec.get("url", "")) if self.row else self.url
+
+    @property
+    def defaults(self) -> Response:
+        return Response(**self.row.spec.get("response", {})) if self.row else Response()
+
+    def system_for(self, offer: Offer) -> Document:
+        """An existing system stays as it is, but for a first secret."""
+        if self.row and self.row.protocol != offer.protocol:
+            raise Invalid([("system", f"{self.system} speaks {self.row.protocol}, and this needs {offer.protocol}.")])
+        if not (self.row or self.url or offer.url):
+            raise Invalid([("url", "is required, since the source does not state a whole address (--url).")])
+        system: Document = self.row.as_entry() if self.row else self._new_system(offer)
+        if not self.secret:
+            return system
+        auth = system.get("auth") or offer.auth or {"type": "bearer"}
+        if auth.get("secret", NOT_ATTACHED) not in (NOT_ATTACHED, self.secret):
+            raise Invalid([("secret", f"{self.system} already has one, and an import never replaces it.")])
+        return {**system, "auth": {**auth, "secret": self.secret}}
+
+    def _new_system(self, offer: Offer) -> Document:
+        return {
+            "name": self.system,
+            "namespace": self.namespace,
+            "protocol": offer.protocol,
+            "url": self.url or offer.url,
+            **({"description": shortened(offer.description)} if offer.description else {}),
+            **({"auth": {**offer.auth, "secret": NOT_ATTACHED}} if offer.auth else {}),
+        }
+
+    def entries_for(self, offer: Offer) -> list[Entry]:
+        """What must be made before the points."""
+        system = self.system_for(offer)
+        entries = [] if self.row and system == self.row.spec else [Entry.of("systems", system, edit_token(self.row))]
+        if not Namespace.objects.current().filter(name=self.namespace).exists():
+            entries.append(Entry.of("namespaces", {"name": self.namespace}, edit_token(None)))
+        return entries
+
+    def lacks_secret(self, offer: Offer) -> bool:
+        auth = self.system_for(offer).get("auth")
+        return bool(auth["secret"] == NOT_ATTACHED if auth else offer.auth)

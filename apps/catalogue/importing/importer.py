@@ -1,0 +1,159 @@
+"""One import: what it would change, and then the change itself."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from apps.audit.changes import Journal
+from apps.catalogue.changes import Report, apply
+from apps.catalogue.importing.comparing import ADDED, CHANGED, REMOVED, UNCHANGED, Item, compare
+from apps.catalogue.importing.destination import Destination
+from apps.catalogue.importing.offers import Offer, Skipped
+from apps.catalogue.manifest import Entry, edit_token, is_same
+from apps.catalogue.models import Baseline
+from apps.catalogue.world import World
+from apps.core import crypto
+from apps.core.errors import Conflict, Invalid
+from apps.registry.models import ReachPoint
+
+BATCH = 200
+DRAFT, ACTIVE = ReachPoint.Status.DRAFT.value, ReachPoint.Status.ACTIVE.value
+
+
+class Import:
+    """An operation that the catalogue refuses moves from `items` to `skipped`, and the rest go on."""
+
+    def __init__(self, destination: Destination, offer: Offer, *, by_endpoint: bool = False) -> None:
+        self.destination, self.offer, self.skipped = destination, offer, list(offer.skipped)
+        self._actor, self._groundwork = destination.actor, destination.entries_for(offer)
+        world = World(self._actor)
+        self.items = compare(offer, world, destination.system, destination.defaults, by_endpoint=by_endpoint)
+
+    def check(self, items: Collection[Item] | None = None) -> Report:
+        """Changes nothing."""
+        proposed = [item for item in (self.items if items is None else items) if item.state in (ADDED, CHANGED)]
+        return self._apply(proposed, lambda item: DRAFT, dry_run=True)
+
+    def run(self, chosen: Collection[str], *, publish: bool = False) -> Report:
+        """Imports the operations with these keys. A chosen one that the source has dropped is archived."""
+        picked = [item for item in self.items if item.operation.key in chosen]
+        # A baseline must not move while its point waits for a review that may refuse it. So drafts come first.
+        at_once = publish and (self._actor.is_administrator or not self.destination.row)
+        published = {item.name for item in picked if at_once and _may_publish(item)}
+        if drafted := [i for i in picked if i.state == CHANGED and i.is_live and i.name not in published]:
+            self.check(drafted)
+        direct = [
+            item
+            for item in picked
+            if item.name in published or item.state == REMOVED or (item.state != UNCHANGED and not item.is_live)
+        ]
+
+        def status(item: Item) -> str:
+            return _published_status(item) if item.name in published else DRAFT
+
+        report = self._apply(direct, status, also=lambda book: self._remember(book, chosen, published))
+        return self._publish(chosen, report) if publish and not at_once and not report.review else report
+
+    def _publish(self, chosen: Collection[str], stored: Report) -> Report:
+        items = [item for item in self.items if item.operation.key in chosen and _may_publish(item)]
+        entries = [Entry.of("reachpoints", {**item.merged, "status": _published_status(item)}) for item in items]
+        report = apply(self._actor, entries)
+        return replace(report, changes=report.changes or stored.changes, warnings=stored.warnings)
+
+    def _apply(
+        self,
+        items: list[Item],
+        status: Callable[[Item], str],
+        *,
+        dry_run: bool = False,
+        also: Callable[[Journal], None] | None = None,
+    ) -> Report:
+        while True:
+            entries = [_entry(item, status(item)) for item in items]
+            if not self.items:
+                return Report([], 0, [])
+            try:
+                return apply(self._actor, [*self._groundwork, *entries], dry_run=dry_run, also=also)
+            except Invalid as error:
+                refused = self._skip(error, {entry.place: item for entry, item in zip(entries, items, strict=True)})
+                items = [item for item in items if item.name not in refused]
+
+    def _skip(self, error: Invalid, by_place: dict[str, Item]) -> set[str]:
+        reasons, others = defaultdict(list), []
+        for place, problem in error.faults:
+            entry, _, inside = place.partition("]")
+            if f"{entry}]" in by_place and self.offer.is_complete:
+                reasons[f"{entry}]"].append(f"{inside.removeprefix('.')} {problem}".strip())
+            else:
+                others.append((place, problem))
+        if others:
+            raise Invalid(others)
+        self.skipped += (Skipped(by_place[place].operation.key, " ".join(why)) for place, why in reasons.items())
+        refused = {by_place[place].name for place in reasons}
+        self.items = [item for item in self.items if item.name not in refused]
+        return refused
+
+    def _remember(self, book: Journal, chosen: Collection[str], published: set[str]) -> None:
+        namespace, changed = self.destination.namespace, []
+        for item in self.items:
+            is_chosen = item.operation.key in chosen
+            waits = is_chosen and item.is_live and item.state != REMOVED and item.name not in published
+            if waits:
+                self._draft(book, item)
+            if item.is_news and item.row and item.baseline and (is_chosen or item.state == REMOVED):
+                event = "source_removed" if item.state == REMOVED else "source_changed"
+                book.record(f"reachpoint.{event}", item.name, namespace=namespace, notes=item.notes)
+            if (item.is_news and (is_chosen or item.state != CHANGED)) or (is_chosen and item.state == CHANGED):
+                changed.append(self._baseline(item, waits=waits))
+        pks, keys = {seen.pk for seen in changed}, {seen.operation for seen in changed}
+        stored = Baseline.objects.filter(system=self.destination.system, kind=self.offer.kind)
+        replaced = [pk for pk, key in stored.values_list("pk", "operation") if pk in pks or key in keys]
+        for start in range(0, len(replaced), BATCH):
+            stored.filter(pk__in=replaced[start : start + BATCH]).delete()
+        Baseline.objects.bulk_create(changed, BATCH)
+
+    def _draft(self, book: Journal, item: Item) -> None:
+        assert item.row is not None
+        draft = None if is_same(item.merged, item.row.spec) else item.merged
+        if is_same(draft, item.row.draft):
+            return
+        stored = ReachPoint.objects.filter(pk=item.row.pk)
+        if edit_token(stored.first()) != edit_token(item.row):
+            raise Conflict(f"{item.name} was changed by someone else during the import. Nothing was saved.")
+        stored.update(draft=draft)
+        paths = [path for path, _, _ in item.differences]
+        book.record("reachpoint.drafted", item.name, namespace=self.destination.namespace, differences=paths)
+
+    def _baseline(self, item: Item, *, waits: bool) -> Baseline:
+        if item.baseline and item.stated is None:
+            item.baseline.is_gone = True
+            return item.baseline
+        is_own_draft = waits and item.state == CHANGED and not item.has_owners_draft
+        return Baseline(
+            pk=item.baseline.pk if item.baseline else None,
+            system=self.destination.system,
+            kind=self.offer.kind,
+            operation=item.operation.key,
+            point=item.name,
+            document=item.stated,
+            notes=item.operation.notes,
+            earlier=item.published_from if waits and (item.state == CHANGED or item.has_owners_draft) else None,
+            version=item.row.version if item.row else 0,
+            draft_mark=crypto.fingerprint(item.merged) if is_own_draft else "",
+        )
+
+
+def _may_publish(item: Item) -> bool:
+    """Not an owner's unfinished edit, nor a point that an owner took back to being a draft."""
+    is_withdrawn = item.row is not None and not item.is_live and item.row.version > 0
+    is_pending = item.state == CHANGED or not item.is_live
+    return is_pending and not (item.state == REMOVED or item.has_owners_draft or is_withdrawn)
+
+
+def _published_status(item: Item) -> str:
+    return item.row.status if item.row and item.is_live else ACTIVE
+
+
+def _entry(item: Item, status: str) -> Entry:
+    document = None if item.state == REMOVED else {**item.merged, "status": status}
+    return Entry("reachpoints", item.name, document, expected=edit_token(item.row))

@@ -1,0 +1,125 @@
+"""An MCP server's tools. What the server says of their safety is shown to the reviewer, and decides nothing."""
+
+import asyncio
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any
+
+import jsonschema_rs
+
+from apps.catalogue.importing import wording
+from apps.catalogue.importing.destination import Destination
+from apps.catalogue.importing.offers import Offer, Operation, Skipped
+from apps.catalogue.importing.openapi.keywords import is_sensitive
+from apps.catalogue.importing.openapi.references import listed, mapping
+from apps.catalogue.importing.wording import text_of
+from apps.catalogue.planning import make_plan
+from apps.connectors.failures import SystemFailure
+from apps.connectors.mcp.connector import McpConnector
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.errors import Code, Invalid, ReachError
+from apps.core.files import MAX_DEPTH
+from apps.core.masking import Keys, masked
+from apps.core.schemas import compile_schema, schema_faults, subschemas
+from apps.registry.secrets import SecretMissing, reveal
+from apps.registry.specs import NO_PARAMETERS, SystemSpec
+
+PATIENCE_S = 120
+_HINTS = {
+    "readOnlyHint": ("only reads", "may change things"),
+    "destructiveHint": ("may destroy data", "only adds"),
+    "idempotentHint": ("is safe to repeat", "is not safe to repeat"),
+    "openWorldHint": ("reaches outside its own system", "stays within its own system"),
+}
+
+
+def fetch_tools(destination: Destination) -> list[Document]:
+    if not destination.row:
+        if not destination.url:
+            problem = f"there is no system named {destination.system}. Give a file, or an MCP server's URL (--url)."
+            raise Invalid([("system", problem)])
+        destination.actor.require_administrator("connect to an address that security has not seen")
+    blank = Offer("mcp", protocol="mcp")
+    planned = make_plan(
+        destination.actor, destination.entries_for(blank)
+    )  # An address is checked before it is dialled.
+    change = next((change for change in planned.changes if change.section == "systems"), None)
+    spec: SystemSpec = change.spec if change else SystemSpec(**destination.system_for(blank))
+    try:
+        secret = next((reveal(f"systems/{spec.name}", credential) for credential in spec.credentials()), "")
+    except SecretMissing as error:
+        raise ReachError(Code.UPSTREAM_DENIED, f"The tools of {spec.name} cannot be listed: {error}.") from None
+    return asyncio.run(_list_tools(McpConnector(spec, secret)))
+
+
+async def _list_tools(connector: McpConnector) -> list[Document]:
+    try:
+        tools = await asyncio.wait_for(connector.list_tools(), PATIENCE_S)
+    except (SystemFailure, TimeoutError) as failure:
+        why = failure.message if isinstance(failure, SystemFailure) else f"It took more than {PATIENCE_S} s."
+        message = f"The tools of {connector.system.name} cannot be listed. {connector.secrets.hide(why)}"
+        raise ReachError(Code.UNAVAILABLE, message) from None
+    finally:
+        await connector.close()
+    hidden: list[Document] = masked(tools, Keys(()), connector.secrets.hide) if connector.secret else tools
+    return hidden
+
+
+def read_tools(tools: list[Document], system: str) -> Offer:
+    offer, seen = Offer("mcp", protocol="mcp"), set()
+    for index, tool in enumerate(tools):
+        name = text_of(tool.get("name"))
+        if problem := _problem(tool, is_repeated=name in seen):
+            offer.skipped.append(Skipped(name or f"tool {index + 1}", problem))
+        else:
+            offer.operations.append(_operation(name, tool, system))
+        seen.add(name)
+    wording.tell_apart(offer.operations)
+    return offer
+
+
+def _problem(tool: Document, *, is_repeated: bool) -> str:
+    if not text_of(tool.get("name")):
+        return "It has no name."
+    if is_repeated:
+        return "The server lists this name twice; the first is taken."
+    return f"It is nested more than {MAX_DEPTH} levels deep." if codec.deeper_than(tool, MAX_DEPTH) else ""
+
+
+def _operation(name: str, tool: Document, system: str) -> Operation:
+    annotations, output = mapping(tool.get("annotations")), mapping(tool.get("outputSchema"))
+    title = text_of(tool.get("title")) or text_of(annotations.get("title"))
+    parameters = _without_bad_defaults(mapping(tool.get("inputSchema")) or NO_PARAMETERS)
+    point_name = wording.point_name(system, wording.slug(name) or "tool")
+    point = {
+        "name": wording.marked(point_name, name) if wording.has_other_scripts(name) else point_name,
+        "action": "write",
+        "description": text_of(tool.get("description")) or title or name,
+        "params_schema": parameters,
+        "endpoint": {"tool": tool["name"]},
+        **({"output_schema": output, "response": {"fields": ["*"]}} if output and not schema_faults(output) else {}),
+        "sensitive_fields": sorted(_sensitive([parameters, output])),
+    }
+    hints = [words[not annotations[key]] for key, words in _HINTS.items() if isinstance(annotations.get(key), bool)]
+    notes = [f"The server says that it {', '.join(hints)}."] if hints else []
+    return Operation(name, {key: value for key, value in point.items() if value}, notes=notes)
+
+
+def _sensitive(schemas: Any) -> set[str]:
+    return {
+        name
+        for part in subschemas(schemas)
+        for name, field in mapping(part.get("properties")).items()
+        if any(is_sensitive(mapping(option)) for option in (field, *listed(mapping(field).get("anyOf"))))
+    }
+
+
+def _without_bad_defaults(schema: Document) -> Document:
+    schema = deepcopy(schema)
+    shared = {word: schema[word] for word in ("$schema", "$defs", "definitions") if word in schema}
+    for part in subschemas(schema):
+        with suppress(ValueError, jsonschema_rs.ReferencingError):  # The catalogue's own check reports these.
+            if part.get("default") is not None and not compile_schema(part | shared).is_valid(part["default"]):
+                del part["default"]
+    return schema

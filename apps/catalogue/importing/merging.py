@@ -1,0 +1,36 @@
+"""A three-way merge of declarations, in which the owner's edit wins."""
+
+from typing import Any
+
+from apps.catalogue.manifest import is_same
+from apps.core.paths import ABSENT
+
+_SETS = ("required", "sensitive_fields")
+
+
+def merge(base: Any, owners: Any, sources: Any, overruled: list[str], path: str = "") -> Any:
+    """`overruled` gains each place where both have changed, so that the source's change was not taken."""
+    if _same(base, sources) or _same(owners, sources):
+        return owners
+    if _same(base, owners):
+        return sources
+    if _all_are(dict, base, owners, sources) and ABSENT not in (owners, sources):
+        was = {} if base is ABSENT else base
+        merged = {
+            key: merge(*(side.get(key, ABSENT) for side in (was, owners, sources)), overruled, f"{path}.{key}")
+            for key in owners | sources
+        }
+        return {key: value for key, value in merged.items() if value is not ABSENT}
+    if path.rpartition(".")[2] in _SETS and _all_are(list, base, owners, sources):
+        had, ours, theirs = ([] if side is ABSENT else side for side in (base, owners, sources))
+        return [name for name in dict.fromkeys(ours + theirs) if name not in had or (name in ours and name in theirs)]
+    overruled.append(path.removeprefix("."))
+    return owners
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other or (one is not ABSENT and other is not ABSENT and is_same(one, other))
+
+
+def _all_are(kind: type, *sides: Any) -> bool:
+    return all(side is ABSENT or isinstance(side, kind) for side in sides)

@@ -1,0 +1,43 @@
+"""What a source offers, whichever kind it is."""
+
+from dataclasses import dataclass, field
+
+from apps.core.codec import Document
+
+
+class Unsupported(Exception):
+    """One operation cannot be imported. The text is the reason."""
+
+
+@dataclass
+class Operation:
+    key: str  # What the source calls it, such as `GET /pets/{id}`. It finds the same point at the next import.
+    point: Document  # Without `system` and `status`.
+    method: str | None = None
+    path: str | None = None
+    group: str = ""
+    notes: list[str] = field(default_factory=list)  # For the reviewer.
+
+
+@dataclass(frozen=True)
+class Skipped:
+    operation: str
+    reason: str
+
+
+@dataclass
+class Offer:
+    kind: str  # openapi, mcp or declaration.
+    protocol: str = "http"
+    url: str = ""  # As the source states it; empty if it states no whole address.
+    description: str = ""
+    auth: Document | None = None  # Without a secret.
+    auth_hint: str = ""  # What the secret must hold.
+    operations: list[Operation] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether what it leaves out has been removed."""
+        return self.kind != "declaration"

@@ -1,0 +1,80 @@
+"""Where a document says that its API is, and how callers sign in."""
+
+from collections import Counter
+from urllib.parse import urlsplit
+
+from apps.catalogue.importing.openapi.references import References, listed, mapping
+from apps.catalogue.importing.wording import sentences, shortened, text_of
+from apps.core.codec import Document
+
+
+def server_of(node: Document) -> str:
+    """The first server of a document, a path or an operation, which may be relative or empty."""
+    if "swagger" in node:
+        schemes = listed(node.get("schemes"))
+        scheme = "http" if "http" in schemes and "https" not in schemes else "https"
+        host, base = text_of(node.get("host")), text_of(node.get("basePath")).strip("/")
+        return (f"{scheme}://{host}/{base}" if host else f"/{base}").rstrip("/")
+    server = mapping(next(iter(listed(node.get("servers"))), None))
+    url = text_of(server.get("url"))
+    for name, variable in mapping(server.get("variables")).items():
+        url = url.replace(f"{{{name}}}", text_of(mapping(variable).get("default")))
+    return url.rstrip("/")
+
+
+def is_whole(url: str) -> bool:
+    try:
+        return bool(urlsplit(url).netloc) and url.startswith(("http://", "https://")) and "{" not in url
+    except ValueError:
+        return False
+
+
+class Security:
+    def __init__(self, document: Document, references: References) -> None:
+        declared = document.get("securityDefinitions") or mapping(document.get("components")).get("securitySchemes")
+        self._schemes = {name: references.follow(scheme) for name, scheme in mapping(declared).items()}
+        self._default = document.get("security")
+        self._uses = Counter[str]()
+        self._keys = {
+            (text_of(scheme.get("in")), text_of(scheme.get("name")).lower())
+            for scheme in self._schemes.values()
+            if scheme.get("type") == "apiKey"
+        }
+
+    def carries(self, parameter: Document) -> bool:
+        """Whether a parameter is really a credential."""
+        return (parameter["in"], parameter["name"].lower()) in self._keys
+
+    def count(self, operation: Document) -> None:
+        self._uses.update({name for way in listed(operation.get("security", self._default)) for name in mapping(way)})
+
+    def choice(self) -> tuple[Document | None, str, list[str]]:
+        """A system has one credential: the scheme that opens the most operations. Also its hint, and notes."""
+        usable = {name: way for name, scheme in self._schemes.items() if (way := _as_auth(scheme))}
+        if not usable:
+            return None, "", [f"The security scheme {name} is not supported." for name in self._schemes]
+        name = min(usable, key=lambda name: (-self._uses[name], usable[name][0]))
+        _, auth, hint = usable[name]
+        others = ", ".join(other for other in self._schemes if other != name and self._uses[other])
+        notes = [f"The system signs in by the scheme {name}. The document also uses {others}."] if others else []
+        return auth, sentences(hint, shortened(text_of(self._schemes[name].get("description")), 200)), notes
+
+
+def _as_auth(scheme: Document) -> tuple[int, Document, str] | None:
+    """How much it is preferred (0 most), the system's `auth`, and what its secret holds."""
+    kind = text_of(scheme.get("scheme") if scheme.get("type") == "http" else scheme.get("type")).lower()
+    name, place = text_of(scheme.get("name")), scheme.get("in")
+    if kind == "bearer":
+        return 0, {"type": "bearer"}, "The secret is the bearer token."
+    if kind in ("oauth2", "openidconnect"):
+        return 2, {"type": "bearer"}, "The secret is an access token. To have tokens fetched, use the auth type oauth2."
+    if kind == "basic":
+        return 3, {"type": "basic"}, "The secret is user:password."
+    if kind != "apikey" or not name:
+        return None
+    if place == "query":
+        return 5, {"type": "api_key", "query": name}, "The secret is the API key."
+    if place == "cookie":
+        return 6, {"type": "api_key", "header": "Cookie"}, f"The secret is {name}=VALUE."
+    rank = 1 if name.lower() == "authorization" else 4
+    return rank, {"type": "api_key", "header": name}, f"The secret is the whole value of the {name} header."

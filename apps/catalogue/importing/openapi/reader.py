@@ -1,0 +1,156 @@
+"""Reads an OpenAPI 2.0, 3.0 or 3.1 document. What is wrong with one operation costs that operation only."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+import jsonschema_rs
+
+from apps.catalogue.importing import wording
+from apps.catalogue.importing.offers import Offer, Operation, Skipped, Unsupported
+from apps.catalogue.importing.openapi import bodies, swagger
+from apps.catalogue.importing.openapi.connection import Security, is_whole, server_of
+from apps.catalogue.importing.openapi.inputs import IN_BRACES, Inputs
+from apps.catalogue.importing.openapi.references import References, listed, mapping
+from apps.catalogue.importing.openapi.schemas import Schemas
+from apps.catalogue.importing.wording import text_of
+from apps.core.codec import Document
+from apps.core.errors import Invalid
+from apps.core.shapes import Shape
+
+METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError, jsonschema_rs.ReferencingError)
+
+
+def read_openapi(document: Document, source: str, system: str, url: str) -> Offer:
+    """`url` is the system's address, if that is already settled."""
+    version = text_of(document.get("openapi") or document.get("swagger"))
+    if not re.match(r"[23](\.|$)", version):
+        raise Invalid([(source, f"has the version {version or 'null'}; OpenAPI 2.0, 3.0 and 3.1 can be read.")])
+    try:
+        offer = _Reader(document, system, url).read()
+    except Unsupported as error:
+        raise Invalid([(source, str(error))]) from None
+    if not (offer.operations or offer.skipped):
+        raise Invalid([(source, "has no operations under paths.")])
+    return offer
+
+
+class _Reader:
+    def __init__(self, document: Document, system: str, url: str) -> None:
+        self._document, self._system, self._url = document, system, url.rstrip("/")
+        self._references = References(document)
+        self._schemas, self._security = Schemas(self._references), Security(document, self._references)
+        self._offer = Offer("openapi", description=text_of(mapping(document.get("info")).get("title")))
+        self._base = server_of(document)
+
+    def read(self) -> Offer:
+        offer, found = self._offer, list(self._operations())
+        if not self._base and (servers := Counter(server_of(item) or server_of(op) for _, _, item, op in found)):
+            self._base = servers.most_common(1)[0][0]
+        for method, path, item, operation in found:
+            try:
+                offer.operations.append(self._operation(method, path, item, operation))
+            except Unsupported as error:
+                offer.skipped.append(Skipped(f"{method} {path}", str(error)))
+            except _MALFORMED as error:
+                offer.skipped.append(Skipped(f"{method} {path}", f"It is not valid OpenAPI: {error!s:.200}."))
+        wording.tell_apart(offer.operations)
+        offer.url = self._base if is_whole(self._base) else ""
+        offer.auth, offer.auth_hint, offer.notes = self._security.choice()
+        if webhooks := mapping(self._document.get("webhooks")):
+            offer.notes.append(f"Webhooks are calls that the system makes, and are left out: {', '.join(webhooks)}.")
+        return offer
+
+    def _operations(self) -> Iterator[tuple[str, str, Document, Document]]:
+        for path, stated in mapping(self._document.get("paths")).items():
+            try:
+                item = {} if path.startswith("x-") else self._references.follow(stated)
+            except Unsupported as error:
+                self._offer.skipped.append(Skipped(path, str(error)))
+                continue
+            for method, operation in item.items():
+                if method.lower() in METHODS:
+                    yield method.upper(), path, item, mapping(operation)
+
+    def _operation(self, method: str, path: str, item: Document, operation: Document) -> Operation:
+        if method in ("TRACE", "QUERY"):
+            raise Unsupported(f"The method {method} is never sent.")
+        operation = self._references.follow(operation)
+        self._security.count(operation)
+        prefix, notes = self._path_prefix(server_of(operation) or server_of(item))
+        # Some documents tell operations on one path apart by a fragment, which no request holds.
+        inputs = Inputs(method, f"{prefix}/{path.partition('#')[0].removeprefix('/')}", self._schemas)
+        request = inputs.read(*self._request(item, operation))
+        reply, sensitive = self._reply(operation)
+        point = {
+            "name": wording.point_name(self._system, _name_words(method, path, operation)),
+            "action": "read" if method in ("GET", "HEAD") else "write",
+            "description": _description(method, path, item, operation),
+            **request,
+            **({"output_schema": reply, "response": {"fields": ["*"]}} if reply and method != "HEAD" else {}),
+            "sensitive_fields": sorted({*request["sensitive_fields"], *sensitive}),
+            "approval": {"required": 1} if method == "DELETE" else None,
+        }
+        group = text_of(next(iter(listed(operation.get("tags"))), ""))
+        stated = {key: value for key, value in point.items() if value}
+        return Operation(f"{method} {path}", stated, method, path, group, [*notes, *inputs.notes])
+
+    def _path_prefix(self, server: str) -> tuple[str, list[str]]:
+        """For an operation that names a server of its own."""
+        if not server or f"{server}/".startswith(f"{self._base}/"):
+            return server.removeprefix(self._base), []
+        if self._url in ("", self._base):
+            raise Unsupported(f"It is served by {server}, not by the system's address. Import it with that URL.")
+        return "", [f"The document serves it from {server}; it will be sent to the system's address."]
+
+    def _request(self, item: Document, operation: Document) -> tuple[list[Document], Document]:
+        by_identity = {}
+        for stated in (*listed(item.get("parameters")), *listed(operation.get("parameters"))):
+            parameter = self._references.follow(stated)
+            name, place = text_of(parameter.get("name")), text_of(parameter.get("in"))
+            if not place or not (name or place == "body"):
+                raise Unsupported("One of its parameters lacks `name` or `in`.")
+            identity = place, {"header": name.lower(), "body": ""}.get(place, name)
+            by_identity[identity] = {**parameter, "name": name, "in": place}
+        parameters = [parameter for parameter in by_identity.values() if not self._security.carries(parameter)]
+        if "swagger" in self._document:
+            return swagger.request_of(parameters, swagger.media_types(self._document, operation, "consumes"))
+        return parameters, self._references.follow(operation.get("requestBody"))
+
+    def _reply(self, operation: Document) -> tuple[Document | None, set[str]]:
+        """An outline if every success is JSON of one shape, and the sensitive fields. Neither is worth a skip."""
+        outlines, sensitive = list[Document | None](), set[str]()
+        for status, stated in mapping(operation.get("responses")).items():
+            with suppress(Unsupported):
+                response = self._references.follow(stated)
+                content = mapping(response.get("content"))
+                if "schema" in response:
+                    content = dict.fromkeys(swagger.media_types(self._document, operation, "produces"), response)
+                schema = next(
+                    (mapping(media).get("schema") for name, media in content.items() if bodies.is_json(name)), None
+                )
+                sensitive |= self._schemas.sensitive_in_reply(schema)
+                if status.startswith("2") and content:
+                    outlines.append(self._schemas.outline(schema))
+        first = outlines[0] if outlines and all(outline == outlines[0] for outline in outlines) else None
+        return first if first and Shape(first).types <= {"object", "array", "null"} else None, sensitive
+
+
+def _name_words(method: str, path: str, operation: Document) -> str:
+    identifier = text_of(operation.get("operationId"))
+    if (words := wording.slug(identifier)) and not wording.has_other_scripts(identifier):
+        return words
+    route = re.sub(r"^/api(?=/.)(/v\d+(?=/.))?", "", path)
+    return wording.slug(method.lower() + " " + IN_BRACES.sub(r" by \1 ", route))
+
+
+def _description(method: str, path: str, item: Document, operation: Document) -> str:
+    texts = [text_of(operation.get(word)) for word in ("summary", "description")]
+    if not any(texts):
+        identifier = text_of(operation.get("operationId"))
+        words = identifier if wording.has_other_scripts(identifier) else wording.slug(identifier).replace("_", " ")
+        shared = text_of(item.get("summary")) or text_of(item.get("description"))
+        texts = [words[:1].upper() + words[1:], shared, f"{method} {path}"]
+    return wording.shortened(wording.sentences("Deprecated." if operation.get("deprecated") is True else "", *texts))

@@ -1,0 +1,48 @@
+"""Follows `$ref` inside one document. Nothing is ever fetched."""
+
+from typing import Any
+
+from apps.catalogue.importing.offers import Unsupported
+from apps.core.codec import Document
+from apps.core.schemas import resolve
+
+
+def mapping(value: Any) -> Document:
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def reference_in(node: Any) -> str | None:
+    reference = node.get("$ref") if isinstance(node, dict) else None
+    return reference if isinstance(reference, str) else None
+
+
+class References:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._targets: dict[str, Any] = {}
+
+    def target(self, reference: str) -> Document:
+        if not reference.startswith("#"):
+            raise Unsupported(
+                f"The $ref {reference} is outside the document, and nothing is fetched. Bundle it into one file."
+            )
+        if reference not in self._targets:
+            self._targets[reference] = resolve(self._document, reference)
+        if not isinstance(target := self._targets[reference], dict):
+            raise Unsupported(f"The $ref {reference} points to nothing in the document.")
+        return target
+
+    def follow(self, node: Any) -> Document:
+        """The node itself, or what it refers to under the keys that stand beside the `$ref`."""
+        seen = set()
+        while reference := reference_in(node):
+            if reference in seen:
+                raise Unsupported(f"The $ref {reference} only leads back to itself.")
+            seen.add(reference)
+            beside = {key: value for key, value in node.items() if key != "$ref"}
+            node = self.target(reference) | beside if beside else self.target(reference)
+        return mapping(node)

@@ -1,0 +1,224 @@
+"""A document's schemas as self-contained JSON Schema. Each named one is converted once, however many use it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from apps.catalogue.importing.offers import Unsupported
+from apps.catalogue.importing.openapi import keywords
+from apps.catalogue.importing.openapi.references import References, listed, mapping, reference_in
+from apps.catalogue.importing.wording import marked, shortened, text_of
+from apps.core.codec import Document
+from apps.core.schemas import subschemas
+
+# A larger or a recursive schema goes to `$defs`, so that no document can grow exponentially.
+MOST_PARTS_INLINE = 40
+MOST_OUTLINED_FIELDS = 60
+_ONE = (
+    "items",
+    "contains",
+    "propertyNames",
+    "additionalProperties",
+    "unevaluatedProperties",
+    "not",
+    "if",
+    "then",
+    "else",
+)
+_MAPS = ("patternProperties", "dependentSchemas")
+_ALTERNATIVES = ("oneOf", "anyOf")
+
+
+@dataclass
+class Needs:
+    """What converted schemas need from the point that holds them."""
+
+    references: set[str] = field(default_factory=set)
+    sensitive: set[str] = field(default_factory=set)
+
+    def add(self, other: "Needs") -> None:
+        self.references |= other.references
+        self.sensitive |= other.sensitive
+
+
+class Schemas:
+    def __init__(self, references: References) -> None:
+        self.references = references
+        self._is_small = cache(self._measure)
+        self._named = cache(self._convert_named)
+        self._sensitive_under = cache(self._find_sensitive)
+        self._reach = cache(self._scan)
+
+    def convert(self, node: Any, needs: Needs, read_only: frozenset[str] = frozenset()) -> Document:
+        """For a request, so without the `readOnly` fields."""
+        node = mapping(node)
+        schema = keywords.own_keywords(node) | self._children(node, needs, read_only)
+        if reference := reference_in(node):
+            schema = _together(self._use(reference, needs), schema)
+        elif len(schema.get("allOf", ())) == 1:
+            schema = _together(schema.pop("allOf")[0], schema)
+        if schema.get("type") == "array" and not any(isinstance(option, list) for option in schema.get("enum", [[]])):
+            schema["items"] = {**mapping(schema.get("items")), "enum": schema.pop("enum")}  # Meant for the items.
+        return keywords.or_null(schema) if keywords.is_nullable(node) else schema
+
+    def _children(self, node: Document, needs: Needs, read_only: frozenset[str]) -> Document:
+        schema: Document = {}
+        if node.keys() & {"properties", "required", "allOf"}:
+            read_only |= self.read_only_in(node)
+            schema |= self._fields(node, needs, read_only)
+        for word, value in node.items():
+            if word in _ONE and isinstance(value, dict | bool):
+                schema[word] = value if isinstance(value, bool) else self.convert(value, needs)
+            elif word in _MAPS:
+                schema[word] = {name: self.convert(child, needs) for name, child in mapping(value).items()}
+            elif word in ("items", "prefixItems") and listed(value):
+                schema["prefixItems"] = [self.convert(child, needs) for child in value]
+            elif word == "allOf" and listed(value):
+                schema[word] = [self.convert(self.as_base_of(node, part), needs, read_only) for part in value]
+            elif word in _ALTERNATIVES and listed(value):
+                # A discriminator picks one of alternatives that often overlap.
+                is_loose = "discriminator" in node and "anyOf" not in node
+                schema["anyOf" if is_loose else word] = [self.convert(part, needs, read_only) for part in value]
+        return schema
+
+    def _fields(self, node: Document, needs: Needs, read_only: frozenset[str]) -> Document:
+        fields = {name: child for name, child in mapping(node.get("properties")).items() if name not in read_only}
+        needs.sensitive.update(name for name, child in fields.items() if self.is_sensitive(child))
+        properties = {name: child is not False and self.convert(child, needs) for name, child in fields.items()}
+        required = [name for name in required_in(node) if name not in read_only]
+        return {word: value for word, value in (("properties", properties), ("required", required)) if value}
+
+    def as_base_of(self, child: Document, base: Any) -> Any:
+        """A base that lists its own children as alternatives would send a validator round in circles."""
+        target = self.references.follow(base)
+        options = (option for word in _ALTERNATIVES for option in listed(target.get(word)))
+        if any(self.references.follow(option).get("allOf") is child["allOf"] for option in options):
+            return {word: value for word, value in target.items() if word not in _ALTERNATIVES}
+        return base
+
+    def conjuncts(self, node: Any) -> Iterator[Document]:
+        """The schema, and all that it takes in through `$ref` and `allOf`."""
+        pending, seen = [node], set()
+        while pending:
+            part = mapping(pending.pop())
+            if id(part) not in seen:
+                seen.add(id(part))
+                yield part
+                pending += reversed(listed(part.get("allOf")))
+                pending += [self.references.target(reference)] if (reference := reference_in(part)) else []
+
+    def read_only_in(self, node: Document) -> frozenset[str]:
+        return frozenset(
+            name
+            for part in self.conjuncts(node)
+            for name, child in mapping(part.get("properties")).items()
+            if any(about.get("readOnly") is True for about in self.conjuncts(child))
+        )
+
+    def is_sensitive(self, node: Any) -> bool:
+        parts = list(self.conjuncts(node))
+        inner = [
+            p for part in parts for p in (part.get("items"), *listed(part.get("anyOf")), *listed(part.get("oneOf")))
+        ]
+        return any(map(keywords.is_sensitive, [*parts, *(self.references.follow(part) for part in inner if part)]))
+
+    def _use(self, reference: str, needs: Needs) -> Document:
+        if not self._is_small(reference):
+            needs.references.add(reference)
+            return {"$ref": f"#/$defs/{_definition_name(reference)}"}
+        schema, own_needs = self._named(reference)
+        needs.add(own_needs)
+        return schema
+
+    def _convert_named(self, reference: str) -> tuple[Document, Needs]:
+        needs = Needs()
+        return self.convert(self.references.target(reference), needs), needs
+
+    def _measure(self, reference: str) -> bool:
+        self.references.follow({"$ref": reference})  # Refuses a circle of bare references.
+        pending, count = [self.references.target(reference)], 0
+        while pending:
+            for part in subschemas(pending.pop()):
+                if (count := count + 1) > MOST_PARTS_INLINE:
+                    return False
+                if (inner := reference_in(part)) and not part.get("readOnly"):
+                    pending.append(self.references.target(inner))
+        return True
+
+    def definitions(self, needs: Needs) -> Document:
+        """The `$defs` that `needs` calls for. It grows by what they need in turn."""
+        found, pending = {}, list(needs.references)
+        while pending:
+            reference = pending.pop()
+            found[_definition_name(reference)], own_needs = self._named(reference)
+            pending += own_needs.references - needs.references
+            needs.add(own_needs)
+        return dict(sorted(found.items()))
+
+    def sensitive_in_reply(self, node: Any) -> set[str]:
+        names, references = self._sensitive_and_references(node)
+        return names.union(*map(self._sensitive_under, references))
+
+    def _sensitive_and_references(self, node: Any) -> tuple[set[str], set[str]]:
+        names, references = set(), set()
+        for part in subschemas(node):
+            references.update(filter(None, [reference_in(part)]))
+            for name, child in mapping(part.get("properties")).items():
+                with suppress(Unsupported):
+                    names.update([name] if self.is_sensitive(child) else [])
+        return names, references
+
+    def _scan(self, reference: str) -> tuple[set[str], set[str]]:
+        with suppress(Unsupported):
+            return self._sensitive_and_references(self.references.target(reference))
+        return set(), set()
+
+    def _find_sensitive(self, reference: str) -> set[str]:
+        found, seen, pending = set(), {reference}, [reference]
+        while pending:
+            names, references = self._reach(pending.pop())
+            found |= names
+            pending += references - seen
+            seen |= references
+        return found
+
+    def outline(self, node: Any, depth: int = 0) -> Document:
+        """A reply's own fields with their types: enough to choose a tool by, at a small part of the tokens."""
+        parts = list(self.conjuncts(node))
+        types = next(filter(None, map(keywords.types_of, parts)), [])
+        fields = {name: child for part in parts for name, child in mapping(part.get("properties")).items()}
+        types = types or (["object"] if fields else [])
+        schema: Document = {"type": types[0] if len(types) == 1 else types} if types else {}
+        if depth and (about := next(filter(None, (text_of(part.get("description")) for part in parts)), "")):
+            schema["description"] = shortened(about, 100)
+        if not depth and (items := next((part["items"] for part in parts if "items" in part), None)):
+            schema["items"] = self.outline({**self.references.follow(items), "items": None})
+        elif not depth and fields:
+            shown = list(fields.items())[:MOST_OUTLINED_FIELDS]
+            schema["properties"] = {name: self.outline(child, depth + 1) for name, child in shown}
+        return keywords.or_null(schema) if any(map(keywords.is_nullable, parts)) else schema
+
+
+def required_in(node: Document) -> list[str]:
+    """With those that say `required: true` of themselves, as JSON Schema once had it."""
+    flagged = (
+        name for name, child in mapping(node.get("properties")).items() if mapping(child).get("required") is True
+    )
+    return list(dict.fromkeys([*map(str, listed(node.get("required"))), *flagged]))
+
+
+def _together(base: Document, beside: Document) -> Document:
+    clashes = {word for word in base.keys() & beside.keys() if base[word] != beside[word]}
+    is_closed = "additionalProperties" in base or "additionalProperties" in beside
+    if clashes - {"description", "title", "examples"} or (is_closed and "properties" in beside):
+        return {**beside, "allOf": [base, *beside.get("allOf", ())]}
+    return base | beside
+
+
+def _definition_name(reference: str) -> str:
+    name = re.sub(r"^#/(components/schemas|definitions)/", "", reference)
+    legal = re.sub(r"[^A-Za-z0-9_.-]+", "_", name)
+    return name if legal == name else marked(legal, reference, 120)

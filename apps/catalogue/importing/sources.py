@@ -1,0 +1,24 @@
+"""Tells what kind of file is being imported."""
+
+from apps.catalogue.importing.declarations import is_declaration, read_declarations
+from apps.catalogue.importing.destination import Destination
+from apps.catalogue.importing.offers import Offer
+from apps.catalogue.importing.openapi.reader import read_openapi
+from apps.catalogue.manifest import SECTIONS
+from apps.core.errors import Invalid
+from apps.core.files import read_document
+
+
+def read_offer(content: bytes, source: str, destination: Destination) -> Offer:
+    """`source` names the file in errors."""
+    address = destination.address
+    document = read_document(content, source)
+    keys = document.keys() if isinstance(document, dict) else set()
+    if keys & {"openapi", "swagger"}:
+        return read_openapi(document, source, destination.system, address)
+    if is_declaration(document):
+        return read_declarations(document, source, address)
+    if keys & SECTIONS.keys():
+        raise Invalid([(source, "is a manifest. Use: agent-reach apply")])
+    problem = "is neither an OpenAPI document (with `openapi` or `swagger`) nor a tool declaration (with `endpoint`)."
+    raise Invalid([(source, "is empty." if document is None else problem)])

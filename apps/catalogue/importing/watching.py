@@ -1,0 +1,44 @@
+"""Turns whatever an MCP server has changed into drafts. The reviewed versions stay as they are."""
+
+import logging
+from dataclasses import dataclass
+
+from apps.access.people import Actor
+from apps.catalogue.importing.comparing import ADDED, REMOVED
+from apps.catalogue.importing.destination import Destination
+from apps.catalogue.importing.importer import Import
+from apps.catalogue.importing.mcp import fetch_tools, read_tools
+from apps.catalogue.models import Baseline
+from apps.core.errors import ReachError
+from apps.registry.models import System
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Watcher(Actor):
+    @property
+    def name(self) -> str:
+        return "(MCP check)"
+
+
+def check_servers() -> None:
+    for row in System.objects.current().filter(protocol="mcp", enabled=True).order_by("name"):
+        try:
+            _check(Destination(Watcher(), row.spec["namespace"], row.name))
+        except ReachError as error:
+            logger.warning("The MCP server %s was not checked: %s", row.name, error.message)
+        except Exception:  # One server's fault must not stop the others' checks.
+            logger.exception("The MCP server %s was not checked.", row.name)
+
+
+def _check(destination: Destination) -> None:
+    work = Import(destination, read_tools(fetch_tools(destination), destination.system), by_endpoint=True)
+    is_first_look = not Baseline.objects.filter(system=destination.system).exists()
+    news = [item for item in work.items if item.is_news]
+    # A tool that was there when a person last chose, and was not chosen, is not pressed on them.
+    unwanted = {item.name for item in news if item.state == ADDED and (item.baseline or is_first_look)}
+    if news:
+        work.run({item.operation.key for item in news if item.state != REMOVED and item.name not in unwanted})
+    for skipped in work.skipped:
+        logger.warning("%s of %s cannot be imported: %s", skipped.operation, destination.system, skipped.reason)

@@ -1,0 +1,124 @@
+"""Importing again: owners' edits survive, and nothing live changes unasked."""
+
+import pytest
+
+from apps.access.people import COMMAND_LINE
+from apps.catalogue import drafts
+from apps.catalogue.changes import apply
+from apps.catalogue.importing.destination import Destination
+from apps.catalogue.importing.importer import Import
+from apps.catalogue.manifest import Entry
+from apps.catalogue.models import Baseline
+from apps.core.errors import Conflict
+from apps.registry.models import ReachPoint
+from tests.importing.support import offer_of, openapi, operation, parameter, stored
+
+NAME = "shop.find"
+
+
+def shop(*names, summary="Finds.", path="/find", identifier="find", **paths):
+    find = operation(identifier, *(parameter(name, required=True) for name in names), summary=summary)
+    return openapi({path: {"get": find}, **{f"/{name}": item for name, item in paths.items()}})
+
+
+def edit(**changes):
+    apply(COMMAND_LINE, [Entry.of("reachpoints", {**stored(NAME).as_entry(), **changes})])
+
+
+def keys(document):
+    return list(document["params_schema"]["properties"])
+
+
+def test_added_changed_and_removed(run_import):
+    same, old, new = ({"get": operation(name)} for name in ("same", "old", "new"))
+    run_import(shop("a", same=same, old=old), "--activate")
+    later = shop("a", "b", same=same, new=new)
+    printed = run_import(later)
+    assert printed.changes() == {NAME: "changed", "shop.same": "unchanged", "shop.new": "added"}
+    assert printed["removed"] == [{"name": "shop.old", "operation": "GET /old"}]
+    assert {"path": "params_schema.properties.b", "from": None, "to": {"type": "string"}} in printed["imported"][0][
+        "differences"
+    ]
+    point = stored(NAME)
+    assert (point.version, keys(point.spec), keys(point.draft)) == (1, ["a"], ["a", "b"])
+    assert (stored("shop.old").status, stored("shop.old").archived, stored("shop.new").status) == (
+        "active",
+        False,
+        "draft",
+    )
+
+    run_import(later, "--activate", "--prune")
+    point = stored(NAME)
+    assert (point.version, keys(point.spec), point.draft) == (2, ["a", "b"], None)
+    assert (stored("shop.old").archived, stored("shop.new").status, stored("shop.same").version) == (True, "active", 1)
+    assert "0 added, 0 changed, 0 removed, 3 unchanged" in run_import(later, as_json=False).out
+
+
+def test_an_owners_edits_survive(run_import):
+    run_import(shop("a", "customer"), "--activate")
+    only_a = {"type": "object", "properties": {"a": {"type": "string", "maxLength": 5}}, "required": ["a"]}
+    mine = {"description": "Mine.", "bind": {"query.customer": "meta.user"}, "response": {"mask": ["phone"]}}
+    edit(params_schema=only_a, status="shadow", **mine)
+    [printed] = run_import(shop("a", "customer", "b", summary="Theirs."), "--activate")["imported"]
+    point = stored(NAME).as_entry()
+    assert point.items() >= {**mine, "status": "shadow"}.items()
+    assert point["params_schema"]["properties"] == {**only_a["properties"], "b": {"type": "string"}}
+    assert point["params_schema"]["required"] == ["a", "b"]
+    assert printed["notes"] == ["The source differs from the owner's edit, which stays, at: description."]
+
+
+def test_an_owners_unfinished_edit_is_kept_and_never_published(run_import):
+    run_import(shop("a"), "--activate")
+    drafts.save_draft(COMMAND_LINE, {**stored(NAME).spec, "not_for": "Half done"})
+    run_import(shop("a", "b"), "--activate")
+    point = stored(NAME)
+    assert (point.version, point.draft["not_for"], keys(point.draft)) == (1, "Half done", ["a", "b"])
+
+
+def test_a_waiting_change_follows_the_source_and_the_owner(run_import):
+    run_import(shop("a"), "--activate")
+    run_import(shop("a", summary="Second."))
+    edit(not_for="Mine.")
+    run_import(shop("a", summary="Third."))
+    assert stored(NAME).draft.items() >= {"description": "Third.", "not_for": "Mine."}.items()
+    assert run_import(shop("a")).changes() == {NAME: "unchanged"}
+    assert stored(NAME).draft is None
+
+
+def test_a_published_change_is_not_taken_for_an_edit_and_a_discarded_one_is_offered_again(run_import):
+    run_import(shop(), "--activate")
+    run_import(shop(summary="Second."))
+    drafts.publish(COMMAND_LINE, NAME)
+    run_import(shop(summary="Third."))
+    assert stored(NAME).draft["description"] == "Third."
+    ReachPoint.objects.update(draft=None)
+    assert run_import(shop(summary="Third.")).changes() == {NAME: "changed"}
+
+
+@pytest.mark.parametrize(
+    "later", [shop(identifier="search"), shop(path="/v2/find"), shop(other={"get": operation("find")})]
+)
+def test_a_point_keeps_its_name(run_import, later):
+    run_import(shop(), "--activate")
+    printed = run_import(later, "--activate")
+    assert (printed["imported"][0]["name"], printed["removed"]) == (NAME, [])
+    assert stored(NAME).spec["endpoint"]["path"] == next(iter(later["paths"]))
+    assert Baseline.objects.count() == len(later["paths"])
+
+
+def test_a_point_that_came_by_manifest_is_all_the_owners(run_import):
+    run_import(shop("a"), "--activate")
+    Baseline.objects.all().delete()
+    [printed] = run_import(shop("a", "b"), "--activate")["imported"]
+    assert (printed["change"], keys(stored(NAME).spec)) == ("unchanged", ["a"])
+    assert printed["notes"][0].endswith("at: params_schema.")
+
+
+@pytest.mark.parametrize("publish", [True, False])
+def test_an_edit_made_meanwhile_is_not_overwritten(run_import, publish):
+    run_import(shop("a"), "--activate")
+    work = Import(Destination(COMMAND_LINE, "crm", "shop"), offer_of(shop("b")))
+    edit(description="Just now.")
+    with pytest.raises(Conflict):
+        work.run({"GET /find"}, publish=publish)
+    assert (stored(NAME).description, stored(NAME).draft) == ("Just now.", None)
