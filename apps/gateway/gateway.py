@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 
@@ -15,7 +15,7 @@ from apps.audit.chain import Entry
 from apps.audit.models import Kind
 from apps.audit.writer import LedgerDown
 from apps.calls.models import Detail
-from apps.core import codec
+from apps.core import codec, traceparent
 from apps.core.call import Request, parse_request, read_json
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
@@ -24,12 +24,15 @@ from apps.core.hops import Hop
 from apps.core.logs import log_fault
 from apps.core.masking import for_ledger
 from apps.core.threads import by_weight, in_store
-from apps.gateway import discovery, history, pipeline, targeting, trials
+from apps.gateway import discovery, history, metrics, pipeline, targeting, telemetry, trials
 from apps.gateway.call import Call, Caller, Trial
-from apps.gateway.compiled import Agent
+from apps.gateway.compiled import BY_TOKEN, Agent
 from apps.gateway.resumer import Resumer
 from apps.gateway.services import Services
 from apps.gateway.signins import FailedSignIns
+
+if TYPE_CHECKING:
+    from apps.gateway.tokens import Identity
 
 logger = logging.getLogger(__name__)
 TICK_S = 0.2
@@ -48,6 +51,12 @@ class Gateway:
         self._waiting: dict[asyncio.Future[None], str] = {}
         self._chores: list[asyncio.Task[None]] = []
         self._in_flight = 0
+        self._tokens = None
+        if settings.REACH_JWT_ISSUER:
+            from apps.gateway.tokens import Tokens
+
+            self._tokens = Tokens()
+        telemetry.spans()
 
     async def start(self) -> None:
         """Neither a sick system nor the model delays it; with the store away, it starts and refuses calls."""
@@ -73,10 +82,12 @@ class Gateway:
             task.cancel()
         await self._record_if_possible(self._failed_sign_ins.close_period(early=True))
         await self.services.close()
+        await asyncio.to_thread(telemetry.close)
 
     async def _tidy(self) -> None:
         self.services.ledger.give_up_on_stalled()
         self.services.local_counters.sweep()
+        metrics.publish_tokens()
         if entry := self._failed_sign_ins.close_period():
             self.services.spawn(self._record_if_possible(entry))
 
@@ -86,12 +97,20 @@ class Gateway:
                 await self.services.ledger.record(entry)
 
     async def note_failed_sign_in(self, address: str, via: str, who: str = "") -> None:
+        metrics.failed_sign_ins.labels(via).inc()
         await self._record_if_possible(self._failed_sign_ins.note(address, via, who))
 
     async def authenticate(self, authorization: str, via: str, address: str) -> Caller:
-        """Identity comes from the key alone. `authorization` is the header's value."""
+        """Identity comes from the key or token alone. `authorization` is the header's value."""
         scheme, _, token = authorization.partition(" ")
         hashed, catalogue = digest(token.strip()), self.services.watcher.catalogue
+        if self._tokens and scheme.lower() == "bearer" and "." in token:
+            try:
+                return await self._token_holder(await self._tokens.verify(token.strip(), hashed), via, address)
+            except ReachError as error:
+                if error.code == Code.UNAUTHENTICATED:
+                    await self.note_failed_sign_in(address, via)
+                raise
         if token and hashed not in catalogue.keys:
             catalogue = await self.services.watcher.confirm_if_possible()
         key = catalogue.keys.get(hashed) if scheme.lower() == "bearer" else None
@@ -100,6 +119,14 @@ class Gateway:
         await self.note_failed_sign_in(address, via, key.agent if key else "")
         message = "The key is not an agent's, or it has expired or been revoked." if token else "No key was sent."
         raise ReachError(Code.UNAUTHENTICATED, message, "Send an agent's key as Authorization: Bearer KEY.")
+
+    async def _token_holder(self, identity: "Identity", via: str, address: str) -> Caller:
+        watcher, client = self.services.watcher, identity.client
+        agent = watcher.catalogue.agent_of_client(client) or (await watcher.confirm_if_possible()).agent_of_client(client)
+        if agent is None:
+            message = f"The token is valid, but no agent lists its client, {client[:200]}, in jwt_clients."
+            raise ReachError(Code.UNAUTHENTICATED, message, targeting.NO_PASSING_FAULT)
+        return Caller(agent, BY_TOKEN + client, via, address, identity.user)
 
     async def reach(self, caller: Caller, body: bytes | Document, idempotency_key: str | None = None) -> Envelope:
         """Never raises. Whoever may be cancelled must shield this, so that a write is not abandoned."""
@@ -115,6 +142,12 @@ class Gateway:
             return await pipeline.answer(call)
         finally:
             self._in_flight -= 1
+
+    async def refuse(self, caller: Caller, error: ReachError, target: str = "") -> Envelope:
+        """Records a request that its interface could not make into a call."""
+        request = Request(target[:200].replace("\0", "") or None)
+        call = Call(self.services, self.services.watcher.latest, caller, pipeline.answer, request)
+        return await pipeline.refuse(call, error)
 
     def _check_load(self) -> None:
         if self._in_flight > settings.REACH_MAX_CALLS_IN_FLIGHT:
@@ -146,10 +179,10 @@ class Gateway:
         else:
             listing = discovery.page(discovery.offered_to(catalogue, agent, even_if_down=even_if_down), cursor, limit)
         asked = for_ledger({"intent": query}, catalogue.all_sensitive, params) if query else {}
-        await self._record_read(caller, Kind.DISCOVER, {**asked, "tools": len(listing.points)})
+        await self.record_read(caller, Kind.DISCOVER, {**asked, "tools": len(listing.points)})
         return listing
 
-    async def _record_read(self, caller: Caller, kind: str, details: Document, **columns: Any) -> None:
+    async def record_read(self, caller: Caller, kind: str, details: Document, **columns: Any) -> None:
         body = codec.text({"via": caller.via, "key": caller.key_prefix, **details})
         try:
             await self.services.ledger.record(
@@ -159,10 +192,10 @@ class Gateway:
             raise pipeline.ledger_down() from None
 
     async def call_status(self, caller: Caller, call_id: str, user: str = "", wait_s: float = 0) -> Envelope:
-        _check_lookup(caller, call_id, user)
+        _check_lookup(caller, call_id, user := caller.acts_for(user))
 
         def look() -> Envelope:
-            return history.present_answer(caller.agent.name, user, call_id)
+            return history.present_answer(caller, user, call_id)
 
         envelope = await in_store(look)
         if envelope["status"] != "pending" or wait_s <= 0:
@@ -199,8 +232,8 @@ class Gateway:
         limit: int | None = None,
     ) -> Document | Detail:
         """A page; or, for a binary reply, the row that holds its bytes."""
-        _check_lookup(caller, call_id, user)
-        detail = await in_store(lambda: history.find_detail(caller.agent.name, user, call_id))
+        _check_lookup(caller, call_id, user := caller.acts_for(user))
+        detail = await in_store(lambda: history.find_detail(caller, user, call_id))
         catalogue = self.services.watcher.catalogue
         if detail.target not in catalogue.callable_by(caller.agent) or not catalogue.points[detail.target].is_on:
             raise ReachError(
@@ -217,13 +250,14 @@ class Gateway:
             "target": detail.target,
             "namespace": catalogue.points[detail.target].namespace,
         }
-        await self._record_read(caller, Kind.DETAIL, {"offset": offset}, **where)
+        await self.record_read(caller, Kind.DETAIL, {"offset": offset}, **where)
         return result
 
     async def own_calls(
         self, caller: Caller, status: str, user: str, session_id: str, cursor: int | None, limit: int
     ) -> Document:
         targeting.check_agent(caller.agent)
+        user = caller.acts_for(user)
         return await in_store(lambda: history.own_calls(caller.agent.name, status, user, session_id, cursor, limit))
 
 
@@ -246,7 +280,10 @@ async def _fill_in(call: Call, body: bytes, key: str | None) -> None:
     call.request_bytes = len(body)
     call.request = await by_weight(len(body), lambda: parse_request(read_json(body)))
     meta = call.request.meta
-    call.hop = Hop.from_token(meta.hop) if meta.hop else Hop(meta.trace_id or call.id)
+    parent = traceparent.parse(meta.traceparent or traceparent.incoming.get())
+    meta.traceparent = parent.header if parent else None
+    call.hop = Hop.from_token(meta.hop) if meta.hop else Hop(meta.trace_id or (parent.trace_id if parent else call.id))
+    meta.user = call.caller.acts_for(meta.user or "") or None
     if key is not None:
         call.key = key.strip().removeprefix('"').removesuffix('"')  # The IETF draft quotes it; most clients do not.
         if not _KEY.fullmatch(call.key):

@@ -12,11 +12,11 @@ def serve_asgi(loop_thread):
     """Serves an application on loopback, and gives its URL and a function that stops it."""
     stops = []
 
-    def serve(application, port=None, lifespan="on"):
+    def serve(application, port=None, lifespan="on", thread=loop_thread):
         port = port or free_port()
         options = {"log_config": None, "ws": "none", "interface": "asgi3", "timeout_graceful_shutdown": 0.05}
         server = uvicorn.Server(uvicorn.Config(application, port=port, lifespan=lifespan, **options))
-        serving = loop_thread.submit(server.serve())
+        serving = thread.submit(server.serve())
         eventually(lambda: server.started)
 
         def stop():

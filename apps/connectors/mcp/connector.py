@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from apps.connectors import failures
+from apps.connectors import failures, placing
 from apps.connectors.base import Connector, Fault, Invocation, Reply
 from apps.connectors.http.connector import HttpConnector
 from apps.connectors.http.endpoint import HEADER_NAME
@@ -15,14 +15,12 @@ from apps.connectors.mcp.streamable import HttpChannel, header_value
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import ReachError
-from apps.core.masking import Values
+from apps.core.masking import Secrets
 from apps.core.names import nearest
-from apps.core.paths import with_value
 from apps.core.specs import Spec
 from apps.registry.specs import PointSpec, SystemSpec
 
 STDIO = "stdio://"
-BOUND = "arguments."
 MOST_PAGES = 1000
 HEALTH_TIMEOUT_S = 5
 
@@ -61,21 +59,14 @@ class McpConnector(Connector[McpEndpoint, Document, Answer]):
 
     @classmethod
     def point_faults(cls, point: PointSpec, endpoint: McpEndpoint) -> Iterator[Fault]:
-        if point.mapper:
-            yield "mapper", "is not used by this protocol."
-        for place in point.bind:
-            if not place.startswith(BOUND) or place == BOUND:
-                yield f"bind.{place}", f"must name one of the tool's arguments, as in {BOUND}customer."
+        return placing.placing_faults(point, "arguments")
 
     @classmethod
     def local_resources(cls, system: SystemSpec) -> list[str]:
         return [system.url] if _is_stdio(system) else HttpConnector.local_resources(system)
 
     def validate_payload(self, call: Invocation[McpEndpoint]) -> Document:
-        arguments = call.params
-        for place, value in call.bound.items():
-            arguments = with_value(arguments, place.removeprefix(BOUND), value)
-        return {"name": call.endpoint.tool, "arguments": arguments}
+        return {"name": call.endpoint.tool, "arguments": placing.document(call, "arguments")}
 
     async def execute(self, payload: Document, call: Invocation[McpEndpoint]) -> Answer:
         headers = dict(_mirrored(call.point.params_schema, payload["arguments"]))
@@ -127,7 +118,7 @@ class McpConnector(Connector[McpEndpoint, Document, Answer]):
         await self._http.close()
 
     @property
-    def secrets(self) -> Values:
+    def secrets(self) -> Secrets:
         channel = self._channel
         return channel.secrets if isinstance(channel, StdioChannel) else self._http.secrets
 

@@ -17,7 +17,7 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Invalid, ReachError
 from apps.core.files import read_document
-from apps.core.masking import Values, looks_secret
+from apps.core.masking import Secrets, looks_secret
 from apps.core.specs import Spec, parse
 from apps.core.threads import by_weight
 
@@ -123,14 +123,14 @@ class StdioChannel(Channel):
         super().__init__()
         self._name = name
         self._child: Child | None = None
-        self.secrets = Values(())
+        self.secrets = Secrets(())
 
     async def _connect(self) -> None:
         if self._child:
             await self._child.close()
         try:
             program = (await asyncio.to_thread(listed_programs))[self._name]
-            self.secrets = Values(value for name, value in program.env.items() if looks_secret(name))
+            self.secrets = Secrets(value for name, value in program.env.items() if looks_secret(name))
             process = await asyncio.create_subprocess_exec(
                 program.command,
                 *program.args,

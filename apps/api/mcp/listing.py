@@ -1,0 +1,84 @@
+"""The tools that an MCP client is shown."""
+
+from apps.core.codec import Document
+from apps.gateway.compiled import Point
+from apps.gateway.formats import description_of
+from apps.gateway.vendor_schemas import for_mcp
+
+# A stock client cannot send `meta`, but its model can fill in arguments.
+EXTRA_ARGUMENTS: Document = {
+    "_intent": {"type": "string", "description": "Why, in one sentence. Approvers read it."},
+    "_repeat_of": {"type": "string", "description": "Only to repeat a call on purpose: that call's id."},
+}
+_READS = {"readOnlyHint": True, "destructiveHint": False, "idempotentHint": True}
+
+STATUS: Document = {
+    "name": "reach_status",
+    "description": "The present result of a pending call; with detail, a page of a result that was truncated.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "call_id": {"type": "string"},
+            "wait": {"type": "number", "minimum": 0, "description": "Seconds to wait while it is pending, up to 30."},
+            "detail": {"type": "boolean"},
+            "path": {"type": "string", "description": "Which truncated part to read."},
+            "offset": {"type": "integer", "minimum": 0, "maximum": 2**31},
+            "limit": {"type": "integer", "minimum": 1},
+        },
+        "required": ["call_id"],
+    },
+    "annotations": _READS,
+}
+SEARCH: Document = {
+    "name": "reach_search",
+    "description": "Finds the company's tools for a task, with their parameters. Run one with reach_call.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "pattern": r"\S", "description": "What you want to do, in a sentence."},
+            "limit": {"type": "integer", "minimum": 1, "maximum": 50, "default": 5},
+        },
+        "required": ["query"],
+    },
+    "annotations": _READS,
+}
+CALL: Document = {
+    "name": "reach_call",
+    "description": "Runs a tool that reach_search found. With an intent and no target, runs the read that fits it.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "target": {"type": "string", "description": "The tool's name."},
+            "params": {"type": "object", "additionalProperties": True, "description": "As its params_schema says."},
+            "intent": {"type": "string", "description": "What you want, and why, in one sentence."},
+            "action": {"type": "string", "enum": ["read", "write", "execute"]},
+            "_repeat_of": EXTRA_ARGUMENTS["_repeat_of"],
+        },
+    },
+    "annotations": {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False},
+}
+
+
+def as_tool(point: Point) -> Document:
+    """No `outputSchema`: the result is an envelope, whose data may be trimmed."""
+    schema, is_read = for_mcp(point.params_schema, point.key_aliases), point.action == "read"
+    stated = point.document.get("idempotent")
+    is_idempotent = is_read if stated is None else stated is True
+    if not (is_read and is_idempotent):
+        declared = point.parameters.shape.properties
+        schema["properties"] |= {name: extra for name, extra in EXTRA_ARGUMENTS.items() if name not in declared}
+    return {
+        "name": point.vendor_name,
+        "description": description_of(point),
+        "inputSchema": schema,
+        "annotations": {"readOnlyHint": is_read, "destructiveHint": not is_read, "idempotentHint": is_idempotent},
+    }
+
+
+def as_match(point: Point) -> Document:
+    return {
+        "name": point.name,
+        "description": description_of(point),
+        "action": point.action,
+        "params_schema": point.params_schema,
+    }

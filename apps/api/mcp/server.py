@@ -1,0 +1,155 @@
+"""
+/mcp and /mcp/search: stateless Streamable HTTP, in both eras. The official SDK opens sessions, negotiates and judges
+what is well formed. The two tool methods are answered here, since its way to a handler and back costs more than all
+the rest of a call.
+"""
+
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types as types
+from django.conf import settings
+from django.http import HttpResponse
+from django.http.request import split_domain_port, validate_host
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared import inbound
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from apps.api.handler import Message, Receive, Scope, Send, read_body, send_response
+from apps.api.mcp.tools import Tools
+from apps.api.protocol import envelope_response, json_response
+from apps.core.call import new_id, read_json
+from apps.core.codec import Document
+from apps.core.envelope import Envelope, failure, http_status
+from apps.core.errors import Code, ReachError
+from apps.core.logs import log_fault
+from apps.core.threads import by_weight
+from apps.gateway import runtime
+
+logger = logging.getLogger(__name__)
+PATHS = {"/mcp": False, "/mcp/": False, "/mcp/search": True, "/mcp/search/": True}  # Whether it is the search server.
+INSTRUCTIONS = (
+    "These tools reach the company's systems through a gateway that checks and records every call. "
+    "When a call is refused or pending, follow its suggestion. Never say that something is done unless it succeeded."
+)
+_IDENTITY = {"name": "agent-reach", "version": version("agent-reach-gateway")}
+_MODERN_RESULT = {"resultType": "complete", "_meta": {types.SERVER_INFO_META_KEY: _IDENTITY}}
+_NOT_TO_BE_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_managers: list[StreamableHTTPSessionManager] = []
+
+
+class _Lifecycle(Server[Any]):
+    def get_capabilities(self, *_: Any, **__: Any) -> types.ServerCapabilities:
+        return types.ServerCapabilities(tools=types.ToolsCapability(list_changed=False))
+
+
+@asynccontextmanager
+async def serving() -> AsyncIterator[None]:
+    server = _Lifecycle(_IDENTITY["name"], version=_IDENTITY["version"], instructions=INSTRUCTIONS)
+    manager = StreamableHTTPSessionManager(server, stateless=True, json_response=True)
+    async with manager.run():
+        _managers.append(manager)
+        try:
+            yield
+        finally:
+            _managers.remove(manager)
+
+
+async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+    if (body := await read_body(receive)) is None:
+        return
+    try:
+        response = await _respond(scope, body)
+    except ReachError as error:
+        response = _refusal(failure(error, call_id=new_id()))
+    except Exception as error:
+        log_fault(logger, f"{scope['path']} failed", error)
+        fault = ReachError(Code.GATEWAY_UNAVAILABLE, "The gateway failed on this request.")
+        response = _refusal(failure(fault, call_id=new_id()))
+    if response:
+        await send_response(response, send)
+        return
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive_again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    await _managers[-1].handle_request(scope, receive_again, send)
+
+
+async def _respond(scope: Scope, body: bytes) -> HttpResponse | None:
+    """None for what the SDK answers."""
+    # Undecodable bytes stay distinct, and are refused later: two users' names must never become one.
+    pairs = [(name.decode("latin-1"), value.decode(errors="surrogateescape")) for name, value in scope["headers"]]
+    headers, gateway = dict(pairs), runtime.current()
+    _check_origin(headers)
+    caller = await gateway.authenticate(headers.get("authorization", ""), "mcp", (scope.get("client") or [""])[0])
+    if scope["method"] != "POST":
+        error = ReachError(Code.BAD_REQUEST, "This server keeps no session and no stream; it takes only POST.")
+        response = _refusal(failure(error, call_id=new_id()), status=405)
+        response["Allow"] = "POST"
+        return response
+    try:
+        message = await by_weight(len(body), lambda: read_json(body))
+    except ReachError as error:
+        code = types.PARSE_ERROR if error.code == Code.BAD_REQUEST else types.INVALID_REQUEST
+        return _refusal(await gateway.refuse(caller, error), code=code)
+    if not isinstance(message, dict):
+        error = ReachError(Code.BAD_REQUEST, "The request must be one JSON-RPC message; batches are not taken.")
+        return _refusal(await gateway.refuse(caller, error))
+    if (method := message.get("method")) not in ("tools/call", "tools/list"):
+        return None
+    is_modern = headers.get("mcp-protocol-version", HANDSHAKE_PROTOCOL_VERSIONS[0]) not in HANDSHAKE_PROTOCOL_VERSIONS
+    request_id = message["id"] if type(message.get("id")) in (int, str) else None
+    if rejection := _rejection(message, request_id, pairs if is_modern else None):
+        envelope = await gateway.refuse(caller, ReachError(Code.BAD_REQUEST, rejection.message), method)
+        return _refusal(envelope, request_id, rejection.code, data=rejection.data)
+    tools, params = Tools(gateway, caller, headers, PATHS[scope["path"]]), message.get("params") or {}
+    try:
+        result = await (tools.call(params) if method == "tools/call" else tools.page(params))
+    except ReachError as error:
+        return _refusal(failure(error, call_id=new_id()), request_id)
+    if is_modern:
+        result |= _MODERN_RESULT if method == "tools/call" else _MODERN_RESULT | _NOT_TO_BE_CACHED
+    return json_response({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def _check_origin(headers: Mapping[str, str]) -> None:
+    """MCP requires that a web page elsewhere cannot call a server through its visitor's browser."""
+    if origin := headers.get("origin"):
+        domain, _ = split_domain_port(origin.partition("://")[2])
+        if not (domain and validate_host(domain, settings.ALLOWED_HOSTS)):
+            raise ReachError(Code.PERMISSION_DENIED, "Pages of that origin may not call this gateway.")
+
+
+def _rejection(
+    message: Document, request_id: int | str | None, modern_headers: list[tuple[str, str]] | None
+) -> inbound.InboundLadderRejection | None:
+    reject, params = inbound.InboundLadderRejection, message.get("params") or {}
+    if message.get("jsonrpc") != "2.0" or request_id is None or not isinstance(params, dict):
+        return reject(types.INVALID_REQUEST, 'A request needs "jsonrpc": "2.0", an id, and an object as params.')
+    if modern_headers is not None:
+        if repeated := inbound.find_duplicated_routing_header(modern_headers):
+            return reject(types.HEADER_MISMATCH, f"The {repeated} header appears more than once.")
+        if isinstance(verdict := inbound.classify_inbound_request(message, headers=dict(modern_headers)), reject):
+            return verdict
+    if message["method"] == "tools/call" and not isinstance(params.get("name"), str):
+        return reject(types.INVALID_PARAMS, "params.name must be a tool's name.")
+    return None
+
+
+def _refusal(
+    envelope: Envelope,
+    request_id: int | str | None = None,
+    code: int = types.INVALID_REQUEST,
+    status: int | None = None,
+    data: Any = None,
+) -> HttpResponse:
+    """The envelope of every other path, which is also a JSON-RPC error, so that MCP clients show its message."""
+    code = types.INTERNAL_ERROR if http_status(envelope) >= 500 else code
+    error = {"code": code, "message": envelope["error_message"], **({} if data is None else {"data": data})}
+    return envelope_response({"jsonrpc": "2.0", "id": request_id, "error": error, **envelope}, status)

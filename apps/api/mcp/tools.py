@@ -1,0 +1,139 @@
+"""`tools/list` and `tools/call`, for one request of one agent."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from apps.api.mcp import listing, results
+from apps.audit.models import Kind
+from apps.calls.models import Detail
+from apps.core.call import new_id
+from apps.core.codec import Document
+from apps.core.envelope import Envelope
+from apps.core.errors import Code, ReachError
+from apps.core.params import Parameters
+from apps.core.threads import by_weight
+from apps.gateway import formats
+from apps.gateway.call import Caller
+from apps.gateway.discovery import LARGEST_PAGE
+from apps.gateway.gateway import Gateway
+
+META_PREFIX = "agent-reach/"
+KEY = "idempotency_key"
+_ALSO_WITHOUT_PREFIX = frozenset({"session_id", "user", KEY})
+_HEADERS = {"x-reach-session": "session_id", "x-reach-user": "user", "x-reach-hop": "hop", "idempotency-key": KEY}
+_STATUS, _SEARCH, _CALL = (Parameters(tool["inputSchema"]) for tool in (listing.STATUS, listing.SEARCH, listing.CALL))
+
+
+@dataclass(slots=True)
+class Tools:
+    gateway: Gateway
+    caller: Caller
+    headers: Mapping[str, str]
+    is_search: bool
+
+    async def page(self, params: Document) -> Document:
+        if self.is_search:
+            return {"tools": [listing.SEARCH, listing.CALL, listing.STATUS]}
+        if not isinstance(cursor := params.get("cursor") or "", str):
+            raise ReachError(Code.BAD_REQUEST, "cursor must be the nextCursor of the page before.")
+        # Clients keep the list, so a tool that is down for a moment stays on it.
+        found = await self.gateway.discover(self.caller, limit=LARGEST_PAGE, cursor=cursor, even_if_down=True)
+        tools: list[Any] = await formats.rendered(found.points, "mcp", listing.as_tool)
+        return {
+            "tools": tools if cursor else [*tools, listing.STATUS],
+            **({"nextCursor": found.next} if found.next else {}),
+        }
+
+    async def call(self, params: Document) -> Document:
+        """Whatever comes of it is in the ledger."""
+        name, arguments, meta = params["name"], params.get("arguments"), self._meta(params.get("_meta"))
+        run: Callable[[Document, Document], Awaitable[Envelope]] | None = None
+        if name == listing.STATUS["name"]:
+            run = self._status
+        elif self.is_search:
+            run = {listing.SEARCH["name"]: self._search, listing.CALL["name"]: self._call_found}.get(name)
+        try:
+            if not isinstance(arguments := {} if arguments is None else arguments, dict):
+                raise ReachError(Code.BAD_REQUEST, "arguments must be an object.")
+            envelope = await (run(arguments, meta) if run else self._call_listed(name, arguments, meta))
+        except ReachError as error:
+            envelope = await self.gateway.refuse(self.caller, error, name)
+        return results.result_of(envelope, await self._blocks(envelope, meta), is_search=self.is_search)
+
+    def _meta(self, stated: Any) -> Document:
+        """Headers win: they come from the client's configuration, or from a proxy in front of it."""
+        meta = {
+            name.removeprefix(META_PREFIX): value
+            for name, value in (stated.items() if isinstance(stated, dict) else ())
+            if name.startswith(META_PREFIX) or name in _ALSO_WITHOUT_PREFIX
+        }
+        return meta | {name: value for header, name in _HEADERS.items() if (value := self.headers.get(header))}
+
+    async def _call_listed(self, name: str, arguments: Document, meta: Document) -> Envelope:
+        extras = {}
+        if not arguments.keys().isdisjoint(listing.EXTRA_ARGUMENTS):
+            point = self.gateway.services.watcher.latest.find(name, None)
+            declared = point.parameters.shape.properties if point else {}
+            extras = {key: arguments.pop(key, None) for key in listing.EXTRA_ARGUMENTS if key not in declared}
+        request = {"target": name, "params": arguments, "intent": extras.get("_intent")}
+        return await self._reach(request, meta, extras.get("_repeat_of"))
+
+    async def _call_found(self, arguments: Document, meta: Document) -> Envelope:
+        request = _CALL.clean(arguments)
+        return await self._reach(request, meta, request.pop("_repeat_of", None))
+
+    async def _reach(self, request: Document, meta: Document, repeat_of: Any) -> Envelope:
+        key = meta.pop(KEY, None)
+        request["meta"] = {**meta, "repeat_of": repeat_of} if repeat_of else meta
+        answer = self.gateway.reach(self.caller, request, None if key is None else str(key))
+        return await asyncio.shield(self.gateway.services.spawn(answer))  # No write is abandoned with its client.
+
+    async def _search(self, arguments: Document, _meta: Document) -> Envelope:
+        asked = _SEARCH.clean(arguments)
+        found = await self.gateway.discover(self.caller, asked["query"].strip(), limit=asked["limit"])
+        summary = "Best match first." if found.points else "No tool that you can call fits this."
+        tools = [listing.as_match(point) for point in found.points]
+        return {"ok": True, "status": "succeeded", "call_id": new_id(), "summary": summary, "data": tools}
+
+    async def _status(self, arguments: Document, meta: Document) -> Envelope:
+        asked, user = _STATUS.clean(arguments), _user(meta)
+        call_id, where = asked["call_id"], {key: asked[key] for key in ("path", "offset", "limit") if key in asked}
+        if asked.get("detail", bool(where)):
+            page = await self.gateway.detail(self.caller, call_id, user, **where)
+            if not isinstance(page, Detail):
+                return {"status": "succeeded", **page, "next": page["next"] and _arguments_of(page["next"], call_id)}
+        envelope = await self.gateway.call_status(self.caller, call_id, user, asked.get("wait", 0))
+        await self.gateway.record_read(
+            self.caller, Kind.DETAIL, {"found": envelope["status"]}, call_id=call_id, target=listing.STATUS["name"]
+        )
+        return envelope
+
+    async def _blocks(self, envelope: Envelope, meta: Document) -> list[Document]:
+        """Pictures, sound and an upstream tool's mixed content, as MCP carries them."""
+        if isinstance(data := envelope.get("data"), list) and "truncated" not in envelope:
+            point = self.gateway.services.watcher.latest.points.get(envelope.get("target", ""))
+            return results.upstream_blocks(data) if point and point.system.spec.protocol == "mcp" else []
+        if results.is_media_to_show(envelope):
+            with suppress(ReachError):  # The answer itself stands, with its detail_url.
+                if isinstance(
+                    found := await self.gateway.detail(self.caller, envelope["call_id"], _user(meta)), Detail
+                ):
+                    return [
+                        await by_weight(len(found.sealed), lambda: results.media_block(found.media_type, found.content))
+                    ]
+        return []
+
+
+def _user(meta: Document) -> str:
+    return "" if meta.get("user") is None else str(meta["user"])
+
+
+def _arguments_of(detail_url: str, call_id: str) -> Document:
+    """What reach_status takes for the page at that URL."""
+    query = dict(parse_qsl(urlsplit(detail_url).query, keep_blank_values=True))
+    numbers = {key: int(query[key]) for key in ("offset", "limit") if key in query}
+    return {"call_id": call_id, "detail": True, "path": query["path"], **numbers}
