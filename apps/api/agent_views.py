@@ -90,10 +90,11 @@ class DiscoverView(AgentView):
         )
         body = await formats.encoded(listing, format_name)
         etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+        headers = {"ETag": etag, "X-Reach-Agent": self.caller.agent.name}
         # A proxy that compresses marks the tag as weak.
         if etag in (tag.removeprefix("W/") for tag in parse_etags(if_none_match)):
-            return HttpResponseNotModified(headers={"ETag": etag})
-        return HttpResponse(body, "application/json", headers={"ETag": etag})
+            return HttpResponseNotModified(headers=headers)
+        return HttpResponse(body, "application/json", headers=headers)
 
 
 class CallsView(AgentView):

@@ -6,8 +6,9 @@ from drf_spectacular.views import SpectacularJSONAPIView
 
 from apps.api import agent_views as agents
 from apps.api import catalogue_views as catalogue
+from apps.api import host_views as hosts
+from apps.api import metrics, probes, protected_resource
 from apps.api import people_views as people
-from apps.api import probes
 from apps.api import question_views as questions
 from apps.api.protocol import error_response
 from apps.catalogue.manifest import SECTIONS
@@ -50,6 +51,8 @@ lean_urlpatterns = [
     path("api/v1/calls/<name:call_id>/detail", agents.DetailView.as_view()),
     path("healthz", probes.healthz),
     path("readyz", probes.readyz),
+    path("metrics", metrics.scrape),
+    *(path(route, protected_resource.metadata) for route in protected_resource.PATHS),
 ]
 
 urlpatterns = [
@@ -68,6 +71,8 @@ urlpatterns = [
     path("api/v1/reviews/<id:review_id>/reject", people.ReviewDecisionView.as_view(passes=False)),
     path("api/v1/audit", people.AuditView.as_view()),
     path("api/v1/manifest", catalogue.ManifestView.as_view()),
+    path("api/v1/hosts/<name:name>", hosts.RegistrationView.as_view()),
+    path("api/v1/hosts/<name:name>/heartbeat", hosts.HeartbeatView.as_view()),
     path("api/v1/writes/switch", catalogue.SwitchView.as_view()),
     path("api/v1/reachpoints/<name:name>/trip", catalogue.CircuitView.as_view(trips=True)),
     path("api/v1/reachpoints/<name:name>/reset", catalogue.CircuitView.as_view(trips=False)),

@@ -13,6 +13,7 @@ BUILT_IN = {
     "http": "apps.connectors.http.connector.HttpConnector",
     "human": "apps.connectors.human.HumanConnector",
     "mcp": "apps.connectors.mcp.connector.McpConnector",
+    "hosted": "apps.connectors.hosted.HostedConnector",
 }
 
 

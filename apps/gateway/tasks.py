@@ -13,7 +13,7 @@ from django.utils import timezone
 from apps.approvals.models import Notice
 from apps.audit import verification
 from apps.calls.models import Call, Detail
-from apps.gateway import health, notices
+from apps.gateway import health, hosts, notices
 
 ROWS_PER_DELETE = 200
 
@@ -25,6 +25,7 @@ def deliver_notices() -> None:
 
 @shared_task
 def check_health() -> None:
+    hosts.mark_silent()
     health.check_due()
 
 

@@ -1,0 +1,142 @@
+"""Python functions in their owner's process, served by the SDK's host. Every call is signed."""
+
+import asyncio
+import hashlib
+import os
+import time
+from base64 import b64encode
+from collections.abc import Iterator
+from functools import cache
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from multidict import CIMultiDict
+from pydantic import Field
+
+from apps.connectors import failures, placing
+from apps.connectors.base import Connector, Fault, Invocation, Reply
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.http.client import HttpResponse
+from apps.connectors.http.connector import HEALTH_TIMEOUT_S, HttpConnector
+from apps.connectors.http.reply import read_reply
+from apps.connectors.http.request import HttpRequest, base_of
+from apps.core import codec, crypto
+from apps.core.codec import Document
+from apps.core.errors import Code
+from apps.core.specs import Spec
+from apps.registry.specs import PointSpec, SystemSpec
+
+PROTOCOL = 1  # Between the gateway and the SDK's host.
+# Why a host says, in the header Reach-Not-Run, that it did not run a call.
+_NOT_TRUSTED = {
+    "signature": "its host does not accept this gateway's signature",
+    "system": "the host at its address serves another system",
+    "expired": "its host's clock is more than a minute ahead of the gateway's",
+}
+_INCOMPATIBLE = {
+    "function": "The system's host does not have this function.",
+    "protocol": "The system's host runs a version of the SDK that does not fit this gateway.",
+    "size": "The call is too large for the system's host.",
+}
+
+
+class HostedEndpoint(Spec):
+    function: str = Field(
+        "", max_length=200, title="Function", description="The name in its @adapter. Default: this ReachPoint's name."
+    )
+    agent: bool = Field(
+        False, title="It is an agent", description="It calls the gateway in turn, so its hops are counted and limited."
+    )
+
+
+@cache
+def _signing_key() -> Ed25519PrivateKey:
+    return Ed25519PrivateKey.from_private_bytes(hashlib.sha256(crypto.fingerprint("hosted calls").encode()).digest())
+
+
+def public_key() -> str:
+    """All that a host is given, so that no owner can sign a call."""
+    return b64encode(_signing_key().public_key().public_bytes_raw()).decode()
+
+
+class HostedConnector(Connector[HostedEndpoint, Document, HttpResponse]):
+    label = "Python functions (SDK host)"
+    Endpoint = HostedEndpoint
+    Options = HttpConnector.Options
+    schemes = ("http", "https")
+
+    def __init__(self, system: SystemSpec, secret: str = "") -> None:
+        super().__init__(system, secret)
+        self._http = HttpConnector(system)
+
+    @classmethod
+    def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
+        yield from (
+            (key, "is not used: a host checks signatures and sends heartbeats.")
+            for key in ("auth", "health")
+            if getattr(system, key)
+        )
+        if not system.auth:
+            yield from HttpConnector.system_faults(system)
+
+    @classmethod
+    def point_faults(cls, point: PointSpec, endpoint: HostedEndpoint) -> Iterator[Fault]:
+        return placing.placing_faults(point, "params")
+
+    @classmethod
+    def local_resources(cls, system: SystemSpec) -> list[str]:
+        return HttpConnector.local_resources(system)
+
+    def validate_payload(self, call: Invocation[HostedEndpoint]) -> Document:
+        return {
+            "function": call.endpoint.function or call.point.name,
+            "params": placing.document(call, "params"),
+            "call_id": call.call_id,
+            "trace_id": call.hop.trace_id,
+            "agent": call.agent,
+            "user": call.request.meta.user,
+            "session_id": call.request.meta.session_id,
+            "intent": call.request.intent,
+            "context": call.context,
+            "hop": call.hop.next_token(call.call_id) if call.endpoint.agent else None,
+        }
+
+    async def execute(self, payload: Document, call: Invocation[HostedEndpoint]) -> HttpResponse:
+        return await self._send(payload, call.deadline, may_resend=call.point.may_resend)
+
+    async def _send(self, payload: Document, deadline: float, *, may_resend: bool) -> HttpResponse:
+        left_s = deadline - asyncio.get_running_loop().time()
+        once = {"nonce": os.urandom(16).hex(), "expires": time.time() + left_s, "timeout_s": round(left_s, 3)}
+        body = codec.encode({"protocol": PROTOCOL, "system": self.system.name, **once, **payload})
+        headers = CIMultiDict(
+            {"Content-Type": "application/json", "Reach-Signature": b64encode(_signing_key().sign(body)).decode()}
+        )
+        request = HttpRequest("POST", f"{base_of(self.system.url)}/", headers=headers, body=body)
+        response = await self._http.send(request, deadline, may_resend=may_resend)
+        if reason := response.headers.get("Reach-Not-Run"):
+            raise _not_run(reason)
+        return response
+
+    def normalize_response(self, raw: HttpResponse, call: Invocation[HostedEndpoint]) -> Reply:
+        return read_reply(raw)
+
+    def weight(self, raw: HttpResponse) -> int:
+        return len(raw.content)
+
+    def describe(self, payload: Document) -> Document:
+        return {"function": payload["function"], "params": payload["params"]}
+
+    async def check_health(self) -> None:
+        deadline = asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S
+        read_reply(await self._send({"function": None}, deadline, may_resend=True))
+
+    async def close(self) -> None:
+        await self._http.close()
+
+
+def _not_run(reason: str) -> SystemFailure:
+    if reason in _NOT_TRUSTED:
+        return failures.denied(_NOT_TRUSTED[reason], Effect.NONE)
+    if reason in _INCOMPATIBLE:
+        suggestion = "Do not try again; the system's owner must mend it."
+        return SystemFailure(Code.UPSTREAM_REJECTED, _INCOMPATIBLE[reason], Effect.NONE, suggestion)
+    return failures.unreachable("its host cannot take calls at the moment")

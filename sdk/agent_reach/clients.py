@@ -1,0 +1,107 @@
+"""The blocking client and the asynchronous one. Each only runs the shared operations in its own way."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from agent_reach.operations import Operations
+from agent_reach.wire import Gateway, Steps, run, run_async
+
+P = ParamSpec("P")
+T = TypeVar("T")
+TIMEOUT_S = 630  # The gateway keeps each call's deadline, and the longest that it allows is ten minutes.
+
+
+def _blocking(operation: Callable[Concatenate[Operations, P], Steps[T]]) -> Callable[Concatenate["ReachClient", P], T]:
+    @wraps(operation)
+    def method(self: "ReachClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run(operation(self, *args, **kwargs), self._http)
+
+    return method
+
+
+def _awaitable(
+    operation: Callable[Concatenate[Operations, P], Steps[T]],
+) -> Callable[Concatenate["AsyncReachClient", P], Coroutine[Any, Any, T]]:
+    @wraps(operation)
+    async def method(self: "AsyncReachClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await run_async(operation(self, *args, **kwargs), self._http)
+
+    return method
+
+
+class ReachClient(Operations):
+    """`endpoint` and `api_key` default to REACH_URL and REACH_API_KEY. Threads may share one."""
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = TIMEOUT_S,
+        retries: int = 2,
+        http_client: httpx.Client | None = None,
+    ) -> None:
+        super().__init__(Gateway.at(endpoint, api_key, "REACH_API_KEY", timeout, retries))
+        self._http = http_client or httpx.Client(**self._gateway.client_options)
+        self._owner = None if http_client else self
+
+    discover_tools = _blocking(Operations._discover_tools)
+    reach = _blocking(Operations._reach)
+    call = _blocking(Operations._call)
+    wait = _blocking(Operations._wait)
+    detail = _blocking(Operations._detail)
+    full_data = _blocking(Operations._full_data)
+    calls = _blocking(Operations._calls)
+    run_tool_calls = _blocking(Operations._run_tool_calls)
+    call_for_model = _blocking(Operations._call_for_model)
+
+    def close(self) -> None:
+        """A session leaves its client's connections open."""
+        if self._owner is self:
+            self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncReachClient(Operations):
+    """As ReachClient, with methods to await."""
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = TIMEOUT_S,
+        retries: int = 2,
+        http_client: httpx.AsyncClient | None = None,
+    ) -> None:
+        super().__init__(Gateway.at(endpoint, api_key, "REACH_API_KEY", timeout, retries))
+        self._http = http_client or httpx.AsyncClient(**self._gateway.client_options)
+        self._owner = None if http_client else self
+
+    discover_tools = _awaitable(Operations._discover_tools)
+    reach = _awaitable(Operations._reach)
+    call = _awaitable(Operations._call)
+    wait = _awaitable(Operations._wait)
+    detail = _awaitable(Operations._detail)
+    full_data = _awaitable(Operations._full_data)
+    calls = _awaitable(Operations._calls)
+    run_tool_calls = _awaitable(Operations._run_tool_calls)
+    call_for_model = _awaitable(Operations._call_for_model)
+
+    async def aclose(self) -> None:
+        if self._owner is self:
+            await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

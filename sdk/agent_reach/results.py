@@ -1,0 +1,92 @@
+"""What a call comes back with."""
+
+import json
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+Document = dict[str, Any]
+_FOR_PROGRAMS = frozenset(
+    {"ok", "call_id", "trace_id", "target", "version", "detail_url", "errors", "first_call_id"},
+)
+# The gateway's hints speak of REST, and a model has only its tools' arguments.
+_HINTS = {
+    r"Poll calls/\w+": "Wait",
+    r"poll calls/\w+": "wait",
+    r"\bmeta\.repeat_of\b": "the further argument _repeat_of",
+    r"\b([Uu]se) discover\b": r"\1 your list of tools",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """The gateway's answer. A refusal or a failure is a result too; it is true only if `ok` is."""
+
+    ok: bool
+    status: str
+    call_id: str | None = None
+    trace_id: str | None = None
+    target: str | None = None
+    version: int | None = None
+    summary: str | None = None
+    data: Any = None
+    truncated: list[Document] = field(default_factory=list)
+    detail_url: str | None = None
+    context: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    replayed: bool = False
+    error_code: str | None = None
+    error_message: str | None = None
+    suggestion: str | None = None
+    retryable: bool = False
+    retry_after_s: int | None = None
+    candidates: list[Document] = field(default_factory=list)
+    first_call_id: str | None = None
+    envelope: Document = field(default_factory=dict, repr=False)  # As it came.
+    user: str | None = field(default=None, repr=False)  # Whom the call was made for.
+
+    @classmethod
+    def of(cls, envelope: Document, user: str | None = None) -> "Result":
+        known = {name: value for name, value in envelope.items() if name in _ENVELOPE_KEYS}
+        return cls(**known, envelope=envelope, user=user)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == "pending" or self.error_code == "IN_PROGRESS"
+
+    @property
+    def text(self) -> str:
+        """What a model should read: compact JSON, without what only programs need."""
+        told = {name: value for name, value in self.envelope.items() if name not in _FOR_PROGRAMS}
+        for pattern, replacement in _HINTS.items() if self.suggestion else ():
+            told["suggestion"] = re.sub(pattern, replacement, told["suggestion"])
+        return json.dumps(told, ensure_ascii=False, separators=(",", ":"))
+
+
+_ENVELOPE_KEYS = frozenset(each.name for each in fields(Result)) - {"envelope", "user"}
+
+
+class ReachError(Exception):
+    """Raised where there is no result to return, as by discovery. `result` is the refusal."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result, self.error_code = result, result.error_code
+
+    def __str__(self) -> str:
+        return f"{self.error_code}: {self.result.error_message} {self.result.suggestion or ''}".strip()
+
+
+def refusal(code: str, message: str, suggestion: str, *, status: str = "refused", retryable: bool = False) -> Document:
+    """An envelope for what goes wrong before the gateway can answer."""
+    return {
+        "ok": False,
+        "status": status,
+        "error_code": code,
+        "retryable": retryable,
+        "error_message": message,
+        "suggestion": suggestion,
+    }

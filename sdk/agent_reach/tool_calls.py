@@ -1,0 +1,63 @@
+"""The tool calls in a model's reply, and the messages that answer them, for OpenAI's two APIs and Anthropic's."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from agent_reach.results import Document, Result
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    kind: str  # The vendor's own word for it.
+    id: str
+    name: str
+    arguments: Any
+
+    @property
+    def params(self) -> Document:
+        """Raises ValueError for what is no JSON object."""
+        stated = self.arguments
+        params = json.loads(stated.strip() or "{}") if isinstance(stated, str) else stated
+        if not isinstance(params, dict | None):
+            raise ValueError(f"they are a {type(params).__name__}")
+        return dict(params or {})
+
+
+def _part(value: Any, name: str) -> Any:
+    """A vendor's SDK gives objects, and its HTTP API dictionaries."""
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+
+
+def calls_in(reply: Any) -> list[ToolCall]:
+    if choices := _part(reply, "choices"):
+        reply = _part(choices[0], "message")
+    items = (
+        reply
+        if isinstance(reply, list)
+        else _part(reply, "tool_calls") or _part(reply, "output") or _part(reply, "content")
+    )
+    calls = []
+    for item in items if isinstance(items, list) else ():
+        if function := _part(item, "function"):
+            calls.append(ToolCall("function", _part(item, "id"), _part(function, "name"), _part(function, "arguments")))
+        elif _part(item, "type") == "function_call":
+            calls.append(ToolCall("function_call", *(_part(item, name) for name in ("call_id", "name", "arguments"))))
+        elif _part(item, "type") == "tool_use":
+            calls.append(ToolCall("tool_use", *(_part(item, name) for name in ("id", "name", "input"))))
+    return calls
+
+
+def messages_for(answered: list[tuple[ToolCall, Result]]) -> list[Document]:
+    messages: list[Document] = []
+    blocks: list[Document] = []
+    for call, result in answered:
+        if call.kind == "function":
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result.text})
+        elif call.kind == "function_call":
+            messages.append({"type": "function_call_output", "call_id": call.id, "output": result.text})
+        else:
+            blocks.append(
+                {"type": "tool_result", "tool_use_id": call.id, "content": result.text, "is_error": not result.ok}
+            )
+    return [{"role": "user", "content": blocks}] if blocks else messages

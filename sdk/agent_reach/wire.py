@@ -1,0 +1,168 @@
+"""
+One exchange with the gateway, and when it may be tried again. It is a generator, as all that builds on it is: it
+yields what to send or how long to pause, so the blocking and the asynchronous client share every line of it.
+"""
+
+import asyncio
+import datetime
+import json
+import os
+import time
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeVar
+from uuid import UUID
+
+import httpx
+
+from agent_reach.results import Document, ReachError, Result, refusal
+
+T = TypeVar("T")
+Steps = Generator[httpx.Request | float, Any, T]
+DEFAULT_URL = "http://127.0.0.1:8610"
+CONNECT_TIMEOUT_S = 5
+FIRST_PAUSE_S = 0.2
+_BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.LocalProtocolError)
+
+
+def encode(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":"), default=_as_text).encode()
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, Decimal | UUID):
+        return str(value)
+    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+
+
+@dataclass(frozen=True)
+class Gateway:
+    url: str
+    headers: dict[str, str]
+    timeout: float
+    retries: int
+
+    def __repr__(self) -> str:
+        return f"Gateway({self.url!r})"
+
+    @classmethod
+    def at(cls, endpoint: str | None, key: str | None, variable: str, timeout: float, retries: int) -> "Gateway":
+        url = (endpoint or os.environ.get("REACH_URL") or DEFAULT_URL).strip().rstrip("/").removesuffix("/api/v1")
+        key = (key or os.environ.get(variable, "")).strip()
+        if not url.startswith(("http://", "https://")):
+            raise ValueError(f"The gateway's endpoint must begin with http:// or https://; got {url!r}.")
+        if not (key and key.isascii() and key.isprintable()):
+            raise ValueError(f"Give a key, as `agent-reach key create` prints it, in api_key= or {variable}.")
+        return cls(url, {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}, timeout, retries)
+
+    @property
+    def client_options(self) -> Document:
+        """No proxy can reach a gateway on this machine, so none should see the key."""
+        is_local = httpx.URL(self.url).host in ("localhost", "127.0.0.1", "::1")
+        return {"mounts": {f"all://{httpx.URL(self.url).netloc.decode()}": None}} if is_local else {}
+
+    def exchange(
+        self,
+        path: str,
+        body: Document | None = None,
+        *,
+        query: Document | None = None,
+        headers: dict[str, str] | None = None,
+        may_repeat: bool = True,
+    ) -> Steps[httpx.Response]:
+        """Raises ReachError if no answer of the gateway's came. What may not repeat is never sent twice."""
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            f"{self.url}/api/v1/{path}",
+            params={name: value for name, value in query.items() if value is not None} if query else None,
+            headers={**self.headers, **(headers or {})},
+            content=None if body is None else encode(body),
+            extensions={"timeout": httpx.Timeout(self.timeout, connect=CONNECT_TIMEOUT_S).as_dict()},
+        )
+        was_sent, cause = False, ""
+        for attempt in range(self.retries + 1):
+            if attempt:
+                yield FIRST_PAUSE_S * 2 ** (attempt - 1)
+            try:
+                response: httpx.Response = yield request
+            except httpx.RequestError as error:
+                cause = type(error).__name__ + (f": {error}" if str(error) else "")
+                was_sent |= not isinstance(error, _BEFORE_SENDING)
+            else:
+                if _is_the_gateways(response):
+                    return response
+                cause = f"something else answered {response.status_code}"
+                was_sent |= not 300 <= response.status_code < 500
+            if was_sent and not may_repeat:
+                break
+        raise NoAnswer(cause, was_sent=was_sent)
+
+    def document(self, path: str, body: Document | None = None, query: Document | None = None) -> Steps[Document]:
+        """For requests that are safe to repeat. Raises ReachError for a refusal."""
+        return document_in((yield from self.exchange(path, body, query=query)))
+
+
+class NoAnswer(ReachError):
+    def __init__(self, cause: str, *, was_sent: bool) -> None:
+        message = f"The gateway did not answer ({cause})."
+        super().__init__(Result.of(refusal("GATEWAY_UNAVAILABLE", message, "Try again later.", retryable=True)))
+        self.cause, self.was_sent = cause, was_sent
+
+
+def _is_the_gateways(response: httpx.Response) -> bool:
+    """A proxy's error page, or another server's JSON, must not pass for an answer."""
+    if response.status_code == 304 or (response.status_code == 200 and "Content-Disposition" in response.headers):
+        return True
+    with suppress(ValueError):
+        document = response.extensions["document"] = response.json()
+        return isinstance(document, dict) and not document.keys().isdisjoint(("ok", "tools", "calls"))
+    return False
+
+
+def json_in(response: httpx.Response) -> Document:
+    document: Document = response.extensions["document"]
+    return document
+
+
+def document_in(response: httpx.Response) -> Document:
+    if response.is_error:
+        raise ReachError(Result.of(json_in(response)))
+    return json_in(response)
+
+
+def run(steps: Steps[T], http: httpx.Client) -> T:
+    try:
+        step = next(steps)
+        while True:
+            try:
+                outcome = (
+                    http.send(step, follow_redirects=False) if isinstance(step, httpx.Request) else time.sleep(step)
+                )  # type: ignore[func-returns-value]
+            except httpx.RequestError as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(outcome)
+    except StopIteration as end:
+        value: T = end.value
+        return value
+
+
+async def run_async(steps: Steps[T], http: httpx.AsyncClient) -> T:
+    try:
+        step = next(steps)
+        while True:
+            try:
+                outcome = await (
+                    http.send(step, follow_redirects=False) if isinstance(step, httpx.Request) else asyncio.sleep(step)
+                )
+            except httpx.RequestError as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(outcome)
+    except StopIteration as end:
+        value: T = end.value
+        return value

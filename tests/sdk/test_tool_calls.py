@@ -1,0 +1,87 @@
+import asyncio
+import json
+
+import pytest
+from anthropic.types import Message
+from openai.types.chat import ChatCompletionMessage
+from openai.types.responses import ResponseFunctionToolCall
+
+from agent_reach import AsyncReachClient
+from agent_reach.langchain import as_tools
+
+
+def openai_message(*arguments, name="thing__make"):
+    calls = [
+        {"id": f"c{i}", "type": "function", "function": {"name": name, "arguments": a}} for i, a in enumerate(arguments)
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": calls}
+
+
+@pytest.fixture(autouse=True)
+def point(gateway):
+    gateway.point("thing.make", "POST", params={"n": "integer", "config": "string", "self": "string"})
+
+
+@pytest.mark.parametrize("dress", [dict, ChatCompletionMessage.model_validate, lambda m: {"choices": [{"message": m}]}])
+def test_openai(client, upstream, dress):
+    results = []
+    messages = client.run_tool_calls(
+        dress(openai_message('{"n": 1}', "", '{"n": ', "[1]", '{"n": "x"}')), on_result=results.append
+    )
+    assert [(m["role"], m["tool_call_id"]) for m in messages] == [("tool", f"c{i}") for i in range(5)]
+    assert [json.loads(m["content"]).get("error_code") for m in messages] == [None, None, *["INVALID_PARAM"] * 3]
+    assert [result.text for result in results] == [m["content"] for m in messages]
+    assert [seen.json.get("n") if seen.body else None for seen in upstream.requests] == [1, None]
+    assert client.run_tool_calls(dress({"role": "assistant", "content": "Done."})) == []
+
+
+def test_openai_responses(client):
+    call = ResponseFunctionToolCall(type="function_call", id="item", call_id="c1", name="thing__make", arguments="{}")
+    [message] = client.run_tool_calls({"output": [{"type": "reasoning"}, call]})
+    assert (message["type"], message["call_id"], json.loads(message["output"])["data"]) == (
+        "function_call_output",
+        "c1",
+        {"done": True},
+    )
+
+
+def test_anthropic(client):
+    uses = [{"type": "tool_use", "id": name, "name": name, "input": {"n": 1}} for name in ("thing__make", "other")]
+    about = {
+        "id": "m",
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "usage": {"input_tokens": 1, "output_tokens": 1},
+    }
+    [message] = client.run_tool_calls(
+        Message.model_validate({**about, "content": [{"type": "text", "text": "Hm."}, *uses]})
+    )
+    assert message["role"] == "user"
+    assert [(block["tool_use_id"], block["is_error"]) for block in message["content"]] == [
+        ("thing__make", False),
+        ("other", True),
+    ]
+
+
+def test_a_model_can_follow_the_hint_to_repeat_a_write(client, upstream):
+    _, twin = client.run_tool_calls(openai_message("{}", "{}"))
+    first_id = json.loads(twin["content"])["suggestion"].partition('_repeat_of = "')[2][:32]
+    client.run_tool_calls(openai_message(json.dumps({"_repeat_of": first_id})))
+    assert len(upstream.requests) == 2
+
+
+def test_langchain(gateway, client, upstream):
+    def use(**params):
+        return {"type": "tool_call", "id": "c1", "name": "thing__make", "args": params}
+
+    async def awaited(call):
+        async with AsyncReachClient(gateway.url, gateway.key) as other:
+            return await as_tools(other, await other.discover_tools())[0].ainvoke(call)
+
+    [tool] = as_tools(client, client.discover_tools())
+    done = tool.invoke(use(config="a", self="b"))
+    assert (done.status, done.artifact["ok"], upstream.last.json) == ("success", True, {"config": "a", "self": "b"})
+    assert asyncio.run(tool.ainvoke(use(n=1))).status == "success"
+    refused = asyncio.run(awaited(use(n=1)))
+    assert refused.status == "error" and "DUPLICATE_CALL" in refused.content
