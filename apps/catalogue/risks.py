@@ -28,8 +28,8 @@ def widened(world: World, change: Change) -> list[str]:
     return [*compare(old, new), *(["a new secret"] if change.typed_secrets and old else [])]
 
 
-def tightens(old: Document, new: Document) -> bool:
-    return any(_guards_loosened(PointSpec(**new), PointSpec(**old)))
+def tightens(old: Document, new: Document, system: Document) -> bool:
+    return any(_guards_loosened(PointSpec(**new), PointSpec(**old), SystemSpec(**system).response))
 
 
 def _point(world: World, change: Change, new: PointSpec) -> Iterator[str]:
@@ -145,6 +145,8 @@ def _agent(old: AgentSpec | None, new: AgentSpec) -> Iterator[str]:
     old = old or AgentSpec(name=new.name)
     if set(new.roles) - set(old.roles) or set(new.namespaces) - set(old.namespaces):
         yield "a wider grant"
+    if set(new.jwt_clients) - set(old.jwt_clients):
+        yield "a new way to sign in"
     if (old.mode, new.mode) == ("shadow", "live"):
         yield "an agent goes live"
     if old.requires_user and not new.requires_user:

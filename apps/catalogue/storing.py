@@ -62,7 +62,7 @@ def _save(change: Change, revision: int) -> None:
 
 def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
     """In bulk, since an import brings a thousand at once and every call on SQLite waits meanwhile."""
-    system_ids = dict(System.objects.values_list("name", "id"))
+    systems = System.objects.in_bulk(field_name="name")
     rows, published, tightened = [], [], []
     for change in changes:
         spec = {key: value for key, value in (change.after or {}).items() if key != "status"}
@@ -72,7 +72,7 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
             name=change.name,
             spec=spec,
             revision=revision,
-            system_id=system_ids[change.spec.system],
+            system_id=systems[change.spec.system].pk,
             status=change.spec.status,
             version=(change.row.version if change.row else 0) + is_new_version,
             draft=None if change.spec.status == "draft" or is_same(draft, spec) else draft,
@@ -83,7 +83,7 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
         rows.append(row)
         if is_new_version:
             published.append(row)
-            if change.published and risks.tightens(change.published, spec):
+            if change.published and risks.tightens(change.published, spec, systems[change.spec.system].spec):
                 tightened.append(row)
     replaced = ["spec", "revision", "system", "status", "version", "draft", "action", "resource", "description"]
     ReachPoint.objects.bulk_create(

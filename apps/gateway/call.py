@@ -14,20 +14,29 @@ from apps.core import crypto
 from apps.core.call import Request, new_id
 from apps.core.codec import Document
 from apps.core.envelope import Envelope, failure
-from apps.core.errors import ReachError
+from apps.core.errors import Code, ReachError
 from apps.core.hops import Hop
 from apps.gateway.compiled import Agent, Catalogue, Point
 from apps.gateway.services import Services
+from apps.registry.specs import PointLimits
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """An agent that has shown a valid key."""
+    """An agent that has shown a valid key or token."""
 
     agent: Agent
     key_prefix: str = ""
     via: str = "rest"
     address: str = ""
+    user: str = ""  # Only ever from a verified token.
+
+    def acts_for(self, stated: str) -> str:
+        """The user of a request that names `stated`, or nobody."""
+        if self.user and stated not in ("", self.user):
+            message = "The request names another user than its token does."
+            raise ReachError(Code.PERMISSION_DENIED, message, "Leave the user out: it is taken from the token.")
+        return self.user or stated
 
 
 @dataclass(frozen=True)
@@ -97,7 +106,7 @@ class Call:
 
     @property
     def user(self) -> str:
-        return self.request.meta.user or ""
+        return self.caller.user or self.request.meta.user or ""
 
     @property
     def session_id(self) -> str:
@@ -112,6 +121,11 @@ class Call:
         return min(self.point.spec.timeout_s, (self.request.meta.timeout_ms or float("inf")) / 1000)
 
     @property
+    def limits(self) -> PointLimits:
+        """The newest version's, so that asking for an older one lifts none."""
+        return (self.point if self.trial else self.catalogue.points.get(self.point.name, self.point)).spec.limits
+
+    @property
     def must_be_claimed(self) -> bool:
         return self.point.action != "read" or not self.point.spec.is_idempotent
 
@@ -124,7 +138,8 @@ class Call:
         """What rules see, apart from `now`."""
         agent, point, meta = self.agent.spec, self.point, self.request.meta
         said = {
-            "user": meta.user,
+            "user": self.user,
+            "verified_user": self.caller.user,
             "session_id": meta.session_id,
             "user_input": meta.user_input,
             "intent": self.request.intent,
@@ -163,7 +178,8 @@ class Call:
     def child(self, request: Request, via: str, key: str = "") -> "Call":
         """A call that this one makes as the same agent, for the same user."""
         request.meta.user, request.meta.session_id = self.request.meta.user, self.request.meta.session_id
-        caller = Caller(self.agent, self.caller.key_prefix, via)
+        caller = Caller(self.agent, self.caller.key_prefix, via, user=self.caller.user)
+        request.meta.traceparent = self.request.meta.traceparent
         child = Call(self.services, self.services.watcher.latest, caller, self.answer, request, key, parent=self)
         child.inherited_sensitive = self.inherited_sensitive | self.point.sensitive
         return child

@@ -23,8 +23,8 @@ def _rates(call: Call) -> dict[str, Window]:
     stated = (
         (agent.limits.rate, "this agent", f"agent:{agent.name}"),
         (agent.limits.per_user, "each user of this agent", f"agent:{agent.name}:"),
-        (point.spec.limits.rate, point.name, f"point:{point.name}"),
-        (point.spec.limits.per_user, f"each user of {point.name}", f"point:{point.name}:"),
+        (call.limits.rate, point.name, f"point:{point.name}"),
+        (call.limits.per_user, f"each user of {point.name}", f"point:{point.name}:"),
         (system.limits.rate, SYSTEMS, f"system:{system.name}"),
     )
     return {
@@ -45,6 +45,11 @@ def _repeat_key(call: Call) -> str:
     return crypto.fingerprint(call.fingerprint, call.session_id)
 
 
+def _summary_key(call: Call, key: str) -> str:
+    """Apart for each master key, which may be retired, and for verified users, whose results are theirs alone."""
+    return f"summary:{crypto.current_key().id}:{bool(call.caller.user):d}:{key}"
+
+
 def _is_watched_for_loops(call: Call) -> bool:
     return bool(call.session_id) and call.point.action == "read" and call.parent is None
 
@@ -53,7 +58,7 @@ async def enforce_limits(call: Call) -> None:
     if call.is_counted:
         return
     consume, rates = not call.request.meta.dry_run, _rates(call)
-    per_session = call.point.spec.limits.per_session if call.session_id else None
+    per_session = call.limits.per_session if call.session_id else None
     if _is_watched_for_loops(call):
         await _guard_against_loops(call, consume)
     windows = [
@@ -108,7 +113,7 @@ async def _guard_against_loops(call: Call, consume: bool) -> None:
 async def _loop_detected(call: Call, message: str, key: str) -> ReachError:
     sealed = None
     with suppress(CountersAway):
-        sealed = await call.services.counters.recall(f"summary:{key}")
+        sealed = await call.services.counters.recall(_summary_key(call, key))
     summary = crypto.unseal(sealed, key).decode() if sealed else None
     message += f" The last result: {summary}" if summary else ""
     return ReachError(
@@ -119,8 +124,8 @@ async def _loop_detected(call: Call, message: str, key: str) -> ReachError:
 async def remember_summary(call: Call, summary: str) -> None:
     counters: Counters = call.services.counters
     lives = {_repeat_key(call): LOOP_WINDOW_S} if _is_watched_for_loops(call) else {}
-    if call.point.spec.limits.per_session:
+    if call.limits.per_session:
         lives[_session_key(call)] = SESSION_S
     with suppress(CountersAway):
         for key, seconds in lives.items():
-            await counters.remember(f"summary:{key}", crypto.seal(summary.encode(), key), seconds)
+            await counters.remember(_summary_key(call, key), crypto.seal(summary.encode(), key), seconds)
