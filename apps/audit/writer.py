@@ -13,7 +13,7 @@ from django.db import Error, InterfaceError, OperationalError, connection, trans
 
 from apps.audit import chain
 from apps.audit.chain import Entry, Link
-from apps.audit.changes import journal
+from apps.audit.changes import Journal, journal
 from apps.audit.models import Kind
 from apps.core.call import new_id
 
@@ -50,6 +50,18 @@ class _Job:
     is_atomic: bool
     result: Any = None
     error: Exception | None = None
+
+
+def open_chain() -> Link:
+    """Registers a new chain together with its first record, so that even a chain that is removed whole is missed."""
+    with journal("gateway") as book:
+        end = chain.append(Link(new_id()), [Entry(kind=Kind.LEDGER, actor=book.actor, status="chain.begun")])
+        _announce(book, CHAIN_OPENED, end)
+    return end
+
+
+def _announce(book: Journal, event: str, end: Link) -> None:
+    book.record(event, end.chain, kind=Kind.LEDGER, heads={end.chain: [end.seq, end.mac]})
 
 
 class Writer:
@@ -106,7 +118,8 @@ class Writer:
             self._loop.call_soon_threadsafe(self._finish, jobs)
         with suppress(Error):
             if self._end:
-                self._announce(CHAIN_CLOSED, self._end)
+                with journal("gateway") as book:
+                    _announce(book, CHAIN_CLOSED, self._end)
         connection.close()
 
     def _write(self, jobs: list[_Job], *, may_reconnect: bool = True) -> None:
@@ -139,8 +152,7 @@ class Writer:
 
     def _store(self, jobs: list[_Job]) -> None:
         if self._end is None:
-            self._announce(CHAIN_OPENED, fresh := Link(new_id()))
-            self._end = fresh
+            self._end = open_chain()
         batch = Batch()
         # Plain entries are one statement, which is a transaction by itself.
         with transaction.atomic() if any(job.is_atomic for job in jobs) else nullcontext():
@@ -152,10 +164,6 @@ class Writer:
                     job.result = job.work(batch)
             end = chain.append(self._end, batch.entries)
         self._end = end
-
-    def _announce(self, event: str, end: Link) -> None:
-        with journal("gateway") as book:
-            book.record(event, end.chain, kind=Kind.LEDGER, heads={end.chain: [end.seq, end.mac]})
 
     def _finish(self, jobs: list[_Job]) -> None:
         for job in jobs:

@@ -17,7 +17,7 @@ from apps.core import codec, tokens
 from apps.core.codec import Document
 from apps.core.errors import Code
 from apps.core.expressions import REPLY_VARIABLES, MissingValue, RuleError, rule, rule_faults
-from apps.core.masking import Keys, Values, masked
+from apps.core.masking import Keys, Secrets, Values, masked
 from apps.core.paths import ABSENT, dig
 from apps.core.shapes import Shape
 from apps.registry.specs import PointSpec, Response
@@ -55,7 +55,7 @@ class Presenter:
         declares_structure = point.output_schema is not None and "string" not in Shape(point.output_schema).types
         self._needs_structure = bool(self._select) or self._fields is not None or declares_structure
 
-    def present(self, reply: Reply, params: Document, secrets: Values) -> Presented:
+    def present(self, reply: Reply, params: Document, secrets: Secrets) -> Presented:
         """Raises SystemFailure when the reply is a failure in disguise."""
         result, body = Presented(notices=list(reply.notices)), reply.body
         encoded = body if isinstance(body, bytes) else codec.encode(body)
@@ -80,7 +80,7 @@ class Presenter:
         result.summary = self._summary(data, params, result.notices)
         return result
 
-    def explain(self, failure: SystemFailure, params: Document, secrets: Values, hosts: Values) -> None:
+    def explain(self, failure: SystemFailure, params: Document, secrets: Secrets, hosts: Values) -> None:
         """Adds the system's own reason to a failure, without secrets, addresses or masked values."""
         try:
             body = self._hidden(failure.body, [failure.body, params], secrets)
@@ -91,7 +91,7 @@ class Presenter:
             reason = re.sub(r"[!-~]{1,80}$", "", reason[:LONGEST_REASON]) + "…"
         failure.message = secrets.hide(failure.message) + (f" It says: {reason}" if reason else "")
 
-    def _hidden(self, value: Any, sources: list[Any], secrets: Values) -> Any:
+    def _hidden(self, value: Any, sources: list[Any], secrets: Secrets) -> Any:
         """`value` without secrets, and without what `mask` covers in `sources`, wherever that recurs."""
         recurring = Values(self._mask.values_in([value, *sources]) if self._mask else ())
         return masked(value, self._mask, lambda text: recurring.hide(secrets.hide(text)))

@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
-from urllib.parse import quote, quote_plus, urlsplit
+from urllib.parse import urlsplit
 
-from apps.core import codec
 from apps.core.addresses import ForbiddenAddress, check_host
 from apps.core.call import Action, Request
 from apps.core.codec import Document

@@ -4,6 +4,7 @@ import socket
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
+from urllib.parse import urlsplit
 
 _METADATA_NAMES = frozenset({"metadata.google.internal", "metadata.goog", "metadata.tencentyun.com"})
 _METADATA_ADDRESSES = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")))
@@ -47,3 +48,17 @@ def guarded_socket(address_info: tuple[Any, ...]) -> socket.socket:
     family, kind, protocol, _, address = address_info
     check_host(address[0])
     return socket.socket(family, kind, protocol)
+
+
+def is_loopback(host: str) -> bool:
+    address = _literal(host)
+    return host == "localhost" or (address is not None and address.is_loopback)
+
+
+def is_protected_url(url: str) -> bool:
+    """Whether nobody on the network can read or change what passes."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.hostname and parts.port != 0:
+            return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
+    return False

@@ -27,6 +27,7 @@ class Meta(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     dry_run: bool | None = None
     repeat_of: Label | None = None
     hop: Annotated[str, msgspec.Meta(max_length=2000)] | None = None
+    traceparent: Label | None = None
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):

@@ -14,17 +14,23 @@ from apps.core import codec
 
 KEY_ID_LENGTH = 8
 NONCE_BYTES = 12
+RETIRED = "retired:"
 
 
 class MasterKey:
+    """A retired key keeps only what checks old signatures and makes fingerprints. It cannot decrypt."""
+
     def __init__(self, secret: str) -> None:
         def derive(purpose: bytes) -> bytes:
             return hmac.digest(secret.encode(), purpose, "sha256")
 
-        self.id = derive(b"id").hex()[:KEY_ID_LENGTH]
+        self.is_retired = secret.startswith(RETIRED)
+        parts = (derive(b"id").hex()[:KEY_ID_LENGTH], derive(b"signature").hex(), derive(b"fingerprint").hex())
+        self.retired_form = secret if self.is_retired else RETIRED + ":".join(parts)
+        self.id, signing, hashing = self.retired_form.removeprefix(RETIRED).split(":")
         self.cipher = AESGCMSIV(derive(b"encryption"))
-        self.signer = hashlib.blake2b(key=derive(b"signature"), digest_size=20)
-        self.hasher = hashlib.blake2b(key=derive(b"fingerprint"), digest_size=16)
+        self.signer = hashlib.blake2b(key=bytes.fromhex(signing), digest_size=20)
+        self.hasher = hashlib.blake2b(key=bytes.fromhex(hashing), digest_size=16)
 
     def sign(self, message: bytes) -> str:
         signer = self.signer.copy()
@@ -44,6 +50,10 @@ def current_key() -> MasterKey:
 
 def first_key() -> MasterKey:
     return next(reversed(keyring().values()))
+
+
+def is_in_use(key_id: str) -> bool:
+    return key_id in keyring() and not keyring()[key_id].is_retired
 
 
 def sign(message: bytes) -> str:
@@ -70,6 +80,6 @@ def seal(plaintext: bytes, place: str) -> bytes:
 
 def unseal(sealed: bytes | memoryview, place: str) -> bytes:
     key_id, rest = bytes(sealed[:KEY_ID_LENGTH]).decode(), bytes(sealed[KEY_ID_LENGTH:])
-    if key_id not in keyring():
+    if not is_in_use(key_id):
         raise ImproperlyConfigured(f"Stored data was encrypted with master key {key_id}, which this process lacks.")
     return keyring()[key_id].cipher.decrypt(rest[:NONCE_BYTES], rest[NONCE_BYTES:], place.encode())

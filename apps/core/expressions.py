@@ -17,7 +17,7 @@ REPLY_VARIABLES = ("body", "status", "params")
 MAX_LENGTH = 2000
 FIXED_FIELDS = {
     "agent": ("name", "roles", "namespaces", "mode"),
-    "meta": ("user", "session_id", "trace_id", "user_input", "intent"),
+    "meta": ("user", "verified_user", "session_id", "trace_id", "user_input", "intent"),
     "point": ("name", "namespace", "system", "action", "resource", "version"),
     "now": ("year", "month", "day", "hour", "minute", "weekday", "date", "time"),
 }

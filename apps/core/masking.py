@@ -125,8 +125,29 @@ class Values:
         }
         return sorted(found & self._values, key=len, reverse=True)
 
+
+class Secrets(Values):
+    """A few credentials, found again however a system escapes their punctuation when it echoes them."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        super().__init__(values)
+        long = [value for value in self._longest_first if len(value) >= SHORTEST_INSIDE_A_WORD]
+        self._escaped = re.compile("|".join("".join(map(_any_escape, value)) for value in long)) if long else None
+        self._clues = {max(re.split(r"[^A-Za-z0-9]", value), key=len).encode() for value in self._values}
+
+    def hide(self, text: str) -> str:
+        return super().hide(self._escaped.sub(MASK, text) if self._escaped else text)
+
     def may_be_in(self, encoded: bytes) -> bool:
-        return any(codec.encode(value)[1:-1] in encoded for value in self._values)
+        return any(clue in encoded for clue in self._clues)
+
+
+def _any_escape(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    percent = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
+    others = rf"\\u{ord(character):04x}|&#?\w{{2,6}};" + (r"|\+" if character == " " else "")
+    return rf"(?:(?i:{percent}|{others})|\\?{re.escape(character)})"
 
 
 NO_KEYS = Keys(())

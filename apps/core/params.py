@@ -147,15 +147,15 @@ def _expectation(error: ValidationError) -> str:
     if [] in details.get("context", ()):
         return "must fit exactly one of its alternatives, but fits several"
     if "context" in details:
-        options = (" and ".join(map(_alternative, errors[:3])) for errors in details["context"][:5])
+        options = (" and ".join(_alternative(each, error) for each in errors[:3]) for errors in details["context"][:5])
         return f"must fit one of these: {'; or '.join(dict.fromkeys(options))}"
     return str(details.get("message") or f"breaks its schema's rule {'/'.join(map(str, error.schema_path))}")
 
 
-def _alternative(error: ValidationError) -> str:
+def _alternative(error: ValidationError, parent: ValidationError) -> str:
     if error.kind.name == "required":
         return f"must have {error.kind.as_dict()['property']}"
-    return " ".join([*map(str, error.instance_path[-1:]), _expectation(error)])
+    return " ".join([*map(str, error.instance_path[len(parent.instance_path) :]), _expectation(error)])
 
 
 def _type_list(types: frozenset[str]) -> str:

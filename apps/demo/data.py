@@ -86,7 +86,7 @@ def ticket(ticket_id: str, customer_id: str, subject: str, priority: str = "norm
     ]
     facts = {"id": ticket_id, "subject": subject, "status": "open", "priority": priority, "assignee": "Zhang San"}
     contact = {"customer_id": customer_id, "phone": customer["phone"], "email": customer["email"], "notes": notes}
-    ids = "brand group organization form queue requester submitter assignee sla_policy schedule macro problem forum_topic external"
+    ids = "brand group company form queue requester submitter assignee sla schedule macro problem topic external"
     times = "created updated assigned first_reply last_reply due reopened status_changed synced indexed"
     flags = "is_public has_incidents allow_attachments from_messaging is_escalated is_merged is_spam is_locked"
     counts = "reply_count reopen_count group_changes assignee_changes wait_minutes hold_minutes"

@@ -12,6 +12,7 @@ from apps.access.people import COMMAND_LINE, Actor, create_person
 from apps.audit.models import Record
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import entries_of
+from apps.gateway import runtime
 from tests.support.client import Client
 from tests.support.waiting import LoopThread, eventually, free_port
 
@@ -41,6 +42,18 @@ class Server:
 
     def stop_gateway(self):
         self.thread.run(self._signal("lifespan.shutdown"))
+
+    def pause_chores(self):
+        """Stops the gateway's own polling, so that a test sees only what a call does."""
+
+        async def pause():
+            gateway = runtime.current()
+            for task in (*gateway._chores, gateway._resuming):
+                task.cancel()
+            await asyncio.sleep(0.1)
+            await gateway.services.watcher.confirm()
+
+        self.thread.run(pause())
 
     async def _signal(self, event):
         await self._events.put({"type": event})

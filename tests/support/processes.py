@@ -21,7 +21,7 @@ REDIS_URL = os.environ.get("REACH_TEST_REDIS_URL", "")
 
 
 class Install:
-    """A home folder and a store. It is on PostgreSQL and Redis when the test run is, unless `environment` says otherwise."""
+    """A home folder and a store. It is on PostgreSQL and Redis when the test run is."""
 
     def __init__(self, folder, **environment):
         self.folder, self._processes, self._database = folder, [], None

@@ -19,6 +19,7 @@ class Command(serve.Command):
         self.stdout.write(
             f"Console: {url}/admin/\n{logins}\n\n"
             f"Agent key (support_bot): {key}\n\n"
-            f"curl {url}/api/v1/reach -H 'Authorization: Bearer {key}' -H 'Content-Type: application/json' -d '{body}'\n\n"
+            f"curl {url}/api/v1/reach -H 'Authorization: Bearer {key}' "
+            f"-H 'Content-Type: application/json' -d '{body}'\n\n"
             f'Calls by intent work once {url}/readyz says "router":"ready". The first start downloads the model.'
         )

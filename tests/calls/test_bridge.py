@@ -1,0 +1,152 @@
+"""What the model gets to read. Nothing is lost silently."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from apps.bridge.trimming import trim
+from apps.core import tokens
+from tests.support.strategies import json_values
+
+TICKET = {
+    "status": "open",
+    "phone": "555 0100 77",
+    "internal": "x",
+    "notes": [{"text": f"n{n}", "by": "z"} for n in range(9)],
+}
+
+
+def shown(gateway, upstream, body, **declaration):
+    upstream.on("/thing", body)
+    return gateway.call(gateway.point(**declaration))
+
+
+def pages(gateway, url):
+    while url:
+        page = gateway.get(url)
+        yield page
+        url = page["next"]
+
+
+def test_select_fields_mask_and_max_items(gateway, upstream):
+    response = {"select": "data", "fields": ["status", "phone", "notes.text"], "mask": ["phone"], "max_items": 2}
+    answer = shown(gateway, upstream, {"data": TICKET}, response=response)
+    assert answer["data"] == {"status": "open", "phone": "***", "notes": [{"text": "n0"}, {"text": "n1"}]}
+    assert answer["truncated"] == [{"path": "notes", "shown": 2, "total": 9, "unit": "items"}]
+    assert gateway.get(answer["detail_url"])["data"] == [{"text": f"n{n}"} for n in range(9)]
+    everything = gateway.get(answer["detail_url"], path="")["data"]
+    assert (list(everything), everything["phone"]) == (["status", "phone", "notes"], "***")
+    assert gateway.get(answer["detail_url"], path="internal").http == 404
+
+
+def test_a_small_whole_reply_carries_no_markers(gateway, upstream):
+    answer = shown(gateway, upstream, TICKET)
+    assert set(answer) == {"ok", "status", "call_id", "trace_id", "target", "version", "summary", "data"}
+    assert (answer["data"], "open" in answer["summary"]) == (TICKET, False)
+
+
+def test_fields_default_to_the_output_schema(gateway, upstream):
+    schema = {"type": "array", "items": {"properties": {"status": {}, "notes": {"items": {"properties": {"by": {}}}}}}}
+    assert shown(gateway, upstream, [TICKET], output_schema=schema)["data"] == [
+        {"status": "open", "notes": [{"by": "z"}] * 9}
+    ]
+    assert shown(gateway, upstream, [TICKET], output_schema=schema, response={"fields": ["*"]})["data"] == [TICKET]
+
+
+def test_missing_fields_and_a_missing_selection_are_said(gateway, upstream):
+    answer = shown(gateway, upstream, TICKET, response={"fields": ["status", "owner", "notes.at"]})
+    assert answer["notices"] == ["The reply lacks these declared fields: owner, notes.at."]
+    assert "nothing at data" in shown(gateway, upstream, TICKET, response={"select": "data"})["error_message"]
+    assert shown(gateway, upstream, {"data": None}, response={"select": "data"})["ok"]
+    written = shown(gateway, upstream, TICKET, method="POST", response={"select": "data"})
+    assert (written["ok"], written["notices"]) == (True, ["The reply has nothing at data."])
+
+
+def test_text_never_slips_past_fields(gateway, upstream):
+    assert shown(gateway, upstream, {"owner": "salary: 9"}, response={"fields": ["owner.name"]})["data"] == {}
+    upstream.on("/thing", text="salary: 9")
+    assert "salary" not in str(gateway.call("thing.get"))
+
+
+def test_a_masked_value_is_hidden_wherever_it_recurs(gateway, upstream):
+    body = {"contact": {"phone": "555 0100 77"}, "note": "Call 555 0100 77 today"}
+    response = {"mask": ["phone"], "select": "{tel: contact.phone, note: note}", "summary": "Ring {tel}."}
+    answer = shown(gateway, upstream, body, response=response)
+    assert (answer["data"], answer["summary"]) == ({"tel": "***", "note": "Call *** today"}, "Ring ***.")
+    upstream.on("/thing", {**body, "message": "555 0100 77 is barred"}, status=400)
+    assert gateway.call("thing.get")["error_message"].endswith("*** is barred")
+
+
+def test_a_point_cannot_lift_its_systems_mask(gateway, upstream):
+    gateway.apply(
+        systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "response": {"mask": ["phone"]}}]
+    )
+    data = shown(gateway, upstream, TICKET, response={"mask": ["internal"]})["data"]
+    assert (data["phone"], data["internal"]) == ("***", "***")
+
+
+def test_summary_templates(gateway, upstream):
+    upstream.on("/thing", {**TICKET, "status": "{internal}"})
+    gateway.point(
+        params={"id": "string"}, response={"summary": "{params.id} is {status}: {notes.count}, {notes.0.text}."}
+    )
+    assert gateway.call("thing.get", {"id": "T1"})["summary"] == "T1 is {internal}: 9, n0."
+    gateway.point(response={"fields": ["status"], "summary": "It is {internal}."})
+    answer = gateway.call("thing.get")
+    assert (answer["summary"], len(answer["notices"])) == ("thing.get succeeded.", 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [[{"id": n, "text": "word " * 20} for n in range(700)], "很长的文字" * 3000, {f"key{n}": n for n in range(3000)}],
+    ids=["list", "text", "object"],
+)
+def test_what_is_cut_can_be_paged_whole(gateway, upstream, body):
+    answer = shown(gateway, upstream, body)
+    assert 600 < tokens.count(answer["data"]) <= 1200
+    assert answer["truncated"][0]["total"] == len(body)
+    parts = [page["data"] for page in pages(gateway, answer["detail_url"])]
+    assert len(parts) > 1
+    assert [item for part in parts for item in part] == list(body)
+
+
+def test_paging_goes_on_through_every_cut(gateway, upstream):
+    answer = shown(
+        gateway, upstream, {"status": "open", "a": list(range(50)), "b": list(range(60))}, response={"max_items": 3}
+    )
+    assert [(page["path"], len(page["data"])) for page in pages(gateway, answer["detail_url"])] == [
+        ("a", 50),
+        ("b", 60),
+    ]
+
+
+def test_short_fields_survive_long_ones(gateway, upstream):
+    data = shown(gateway, upstream, {"log": "x" * 50_000, "rows": list(range(9000)), "verdict": "refund"})["data"]
+    assert (data["verdict"], data["log"][-1], data["rows"][:3]) == ("refund", "…", [0, 1, 2])
+
+
+def test_chinese_costs_about_a_token_a_character():
+    assert 100 <= tokens.count("工" * 100) <= 102
+    assert tokens.count("a" * 100) < 35
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(json_values, st.integers(20, 80), st.none() | st.integers(1, 4))
+def test_trimming_fits_and_says_when_it_cut(value, budget, max_items):
+    kept, cuts = trim(value, budget, max_items)
+    assert (kept == value) == (not cuts)
+    assert tokens.count(kept) <= budget or not isinstance(value, str | list | dict)
+
+
+def test_a_detail_is_for_its_agent_and_user_while_they_may_call_the_point(gateway, upstream):
+    upstream.on("/thing", list(range(9)))
+    answer = gateway.call(gateway.point(response={"max_items": 1}), user="u1")
+    path = f"calls/{answer['call_id']}/detail"
+    assert gateway.get(answer["detail_url"])["total"] == 9
+    assert [
+        gateway.get(path).http,
+        gateway.get(path, user="u2").http,
+        gateway.agent("other").get(path, user="u1").http,
+    ] == [404] * 3
+    gateway.apply(roles=[{"name": "all"}])
+    assert gateway.get(answer["detail_url"]).code == "PERMISSION_DENIED"

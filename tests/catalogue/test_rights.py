@@ -1,0 +1,174 @@
+"""People change the catalogue within their rights, and what widens risk goes to security."""
+
+import pytest
+
+from apps.catalogue import drafts
+from apps.connectors.base import Reply
+from apps.core.call import Request
+from apps.registry.models import ReachPoint
+from tests.support.client import Answer
+from tests.support.live import declared
+from tests.support.waiting import eventually
+
+GUARDED = {
+    "params": {"n": "integer"},
+    "approval": {"when": "params.n > 5"},
+    "bind": {"query.u": "meta.user"},
+    "response": {"fields": ["a", "b"], "mask": ["b"]},
+    "sensitive_fields": ["n"],
+    "limits": {"rate": "10/minute"},
+}
+
+
+@pytest.fixture
+def owner(gateway, upstream):
+    li = gateway.person("li")
+    payroll = {
+        "name": "payroll",
+        "namespace": "hr",
+        "url": upstream.url,
+        "auth": {"type": "bearer", "secret": "hr-secret"},
+    }
+    gateway.apply(namespaces=[{"name": "crm", "owners": ["li"]}, {"name": "hr"}], systems=[payroll])
+    gateway.point("salary.get", system="payroll")
+    return li
+
+
+def put(person, section, document, **headers):
+    return Answer(person.request("PUT", f"{section}/{document['name']}", headers, json=document))
+
+
+def test_an_owner_publishes_a_read_and_an_agent_calls_it(gateway, owner):
+    assert owner.post("reachpoints", declared()).http == 201
+    assert gateway.call("thing.get")["ok"]
+    assert owner.post("reachpoints", declared()).code == "CONFLICT"
+
+
+def test_an_owner_neither_sees_nor_uses_another_namespace(gateway, owner, upstream):
+    assert "payroll" not in str(
+        [owner.get("manifest"), owner.get("systems"), owner.get("reachpoints"), owner.get("audit")]
+    )
+    assert [
+        owner.get(path).http for path in ("systems/payroll", "reachpoints/salary.get", "namespaces/hr", "agents/bot")
+    ] == [404] * 4
+    assert "no system named payroll." in owner.post("reachpoints", declared(system="payroll"))["error_message"]
+    assert "payroll?" not in owner.post("reachpoints", declared(system="payrol"))["error_message"]
+    assert (
+        "no ReachPoint named"
+        in owner.post("reachpoints", declared(context={"s": {"target": "salary.get"}}))["error_message"]
+    )
+    forbidden = [
+        put(owner, "reachpoints", declared("salary.get")),
+        put(owner, "systems", {"name": "payroll", "namespace": "crm", "url": upstream.url}),
+        put(owner, "systems", {"name": "mine", "namespace": "hr", "url": upstream.url}),
+        put(owner, "namespaces", {"name": "crm", "owners": ["li"], "approvers": ["li"]}),
+        put(owner, "namespaces", {"name": "own"}),
+        put(owner, "roles", {"name": "all"}),
+        put(gateway.person("sec", "security"), "reachpoints", declared()),
+    ]
+    assert [answer.http for answer in forbidden] == [403] * 7
+
+
+def test_only_an_administrator_attaches_or_moves_a_secret_from_the_environment(gateway, owner, upstream):
+    system = {
+        "name": "backend",
+        "namespace": "crm",
+        "url": upstream.url,
+        "auth": {"type": "bearer", "secret": "env:REACH_SECRET_HR"},
+    }
+    assert "only an administrator" in put(owner, "systems", system)["error_message"]
+    gateway.apply(systems=[system])
+    assert put(owner, "systems", {**system, "description": "Ours."}).http == 200
+    assert "only an administrator" in put(owner, "systems", {**system, "url": "http://127.0.0.1:1"})["error_message"]
+
+
+@pytest.mark.parametrize(
+    ("change", "risk"),
+    [
+        ({"description": "Better words.", "examples": ["find it"]}, None),
+        ({"approval": {}, "response": {"fields": ["a"], "mask": ["b"]}, "limits": {"rate": "1/minute"}}, None),
+        ({"status": "disabled"}, None),
+        ({"path": "/other"}, "a changed address or statement"),
+        ({"approval": None}, "less approval"),
+        ({"approval": {"when": "params.n > 50"}}, "less approval"),
+        ({"bind": {}}, "less binding"),
+        ({"response": {"fields": ["a", "b"]}}, "less masking"),
+        ({"response": {"mask": ["b"]}}, "more fields visible"),
+        ({"sensitive_fields": []}, "less masking in the ledger"),
+        ({"access": {"roles": ["all"]}}, "a wider grant"),
+        ({"limits": {"rate": "10/second"}}, "a higher limit"),
+        ({"name": "thing.make", "method": "POST"}, "a new write"),
+        ({"name": "thing.wipe", "method": "DELETE", "action": "read"}, "a new write"),
+    ],
+)
+def test_what_widens_risk_waits_for_security(gateway, owner, change, risk):
+    gateway.point(**GUARDED)
+    before = list(ReachPoint.objects.values_list("spec", "status"))
+    answer = put(owner, "reachpoints", declared(**GUARDED | change))
+    assert (answer.http, answer["changes"][0]["risks"]) == ((202, [risk]) if risk else (200, []))
+    assert (list(ReachPoint.objects.values_list("spec", "status")) == before) == bool(risk)
+
+
+@pytest.mark.parametrize("detour", ["draft", "archive"])
+def test_withdrawing_a_point_first_is_no_way_round_review(gateway, owner, detour):
+    gateway.point(**GUARDED)
+    if detour == "draft":
+        assert put(owner, "reachpoints", declared(status="draft")).http == 200
+    else:
+        assert owner.request("DELETE", "reachpoints/thing.get").status_code == 200
+    assert put(owner, "reachpoints", declared()).http == 202
+
+
+def test_security_passes_a_change_with_its_typed_secret(gateway, owner, upstream):
+    security = gateway.person("sec", "security")
+    system = {
+        "name": "desk",
+        "namespace": "crm",
+        "url": upstream.url,
+        "auth": {"type": "bearer", "secret": "typed-secret"},
+    }
+    asked = owner.post("manifest", {"systems": [system], "reachpoints": [declared("desk.make", "POST", system="desk")]})
+    path = f"reviews/{asked['review']['id']}/approve"
+    assert (gateway.call("desk.make").code, owner.post(path).http) == ("TOOL_NOT_FOUND", 403)
+    assert "typed-secret" not in str([asked, security.get("reviews"), security.post(path), security.get("audit")])
+    assert (gateway.call("desk.make")["ok"], upstream.last.headers["Authorization"]) == (True, "Bearer typed-secret")
+    assert security.post(path).http == 409
+
+
+def test_nobody_but_an_administrator_passes_their_own_change(gateway):
+    first, second = gateway.person("sec1", "security"), gateway.person("sec2", "security")
+    assert put(first, "roles", {"name": "all", "grants": [{"target": "ticket.*"}]}).http == 200
+    review = put(first, "roles", {"name": "all", "grants": [{"target": "*"}]})["review"]
+    assert [person.post(f"reviews/{review['id']}/approve").http for person in (first, second)] == [403, 200]
+
+
+def test_a_review_of_something_that_has_since_changed_cannot_be_passed(gateway, owner):
+    gateway.point()
+    review = put(owner, "reachpoints", declared(path="/other"))["review"]
+    gateway.point(approval={})
+    assert gateway.person("sec", "security").post(f"reviews/{review['id']}/approve").code == "CONFLICT"
+
+
+def test_if_match_keeps_a_concurrent_change(gateway, owner):
+    gateway.point()
+    seen = {"If-Match": owner.get("reachpoints/thing.get").response.headers["ETag"]}
+    assert [put(owner, "reachpoints", declared(description=text), **seen).http for text in ("One.", "Two.")] == [
+        200,
+        409,
+    ]
+
+
+def test_a_trial_is_audited_and_a_mock_calls_nothing(gateway, owner, upstream):
+    draft = declared(response={"fields": ["a"]})
+    mocked = drafts.try_out(owner.actor, draft, Request(), Reply({"a": 1, "b": 2}))
+    assert (mocked.envelope["data"], mocked.reply, upstream.requests) == ({"a": 1}, {"a": 1, "b": 2}, [])
+    real = drafts.try_out(owner.actor, draft, Request())
+    assert (real.reply, gateway.records(real.envelope)[0]["actor"]) == ({"done": True}, "li")
+
+
+def test_a_trial_write_cannot_shed_the_approval_rule(gateway, owner, upstream):
+    gateway.point("thing.make", "POST", approval={})
+    pending = drafts.try_out(owner.actor, declared("thing.make", "POST"), Request()).envelope
+    assert (pending["error_code"], upstream.requests) == ("APPROVAL_PENDING", [])
+    gateway.person("boss", "administrator").post(f"approvals/{pending['call_id']}/approve")
+    assert eventually(lambda: upstream.requests)[0].method == "POST"
