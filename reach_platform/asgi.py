@@ -14,13 +14,16 @@ console: Any = WSGIMiddleware(get_wsgi_application(), workers=CONSOLE_THREADS)  
 from apps.api.handler import Receive, Scope, Send, find_view, serve_view  # noqa: E402
 from apps.api.mcp import server as mcp  # noqa: E402
 from apps.api.serving import settle_in  # noqa: E402
+from apps.core import traceparent  # noqa: E402
 from apps.gateway import runtime  # noqa: E402
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
-    elif scope["path"] in mcp.PATHS:
+        return
+    traceparent.receive(scope["headers"])
+    if scope["path"] in mcp.PATHS:
         await mcp.serve(scope, receive, send)
     elif found := find_view(scope["path"]):
         await serve_view(*found, scope, receive, send)

@@ -11,6 +11,9 @@ SCHEDULE = {
     "apps.gateway.tasks.check_health": 1,
     "apps.gateway.tasks.purge_expired": 300,
     "apps.gateway.tasks.witness_chains": 3600,
+    "apps.operations.tasks.heartbeat": 15,
+    "apps.operations.tasks.ship_ledger": 2,
+    "apps.operations.tasks.prune_ledger": 300,
     "apps.catalogue.tasks.check_mcp_servers": settings.REACH_MCP_CHECK_S,
     "apps.catalogue.tasks.purge_uploads": 3600,
 }

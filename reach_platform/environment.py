@@ -1,6 +1,7 @@
 """Reads the environment for the settings, with errors that name the variable."""
 
 import os
+import re
 import secrets
 import tempfile
 from contextlib import suppress
@@ -35,6 +36,9 @@ def master_keys(home: Path) -> list[str]:
         raise ImproperlyConfigured(
             f"Each key in REACH_MASTER_KEYS or {home / 'master.key'} needs at least {MIN_KEY_LENGTH} characters."
         )
+    retired = [key for key in keys if key.startswith("retired:")]
+    if keys[0] in retired or not all(re.fullmatch(r"retired:[0-9a-f]{8}(:[0-9a-f]{64}){2}", key) for key in retired):
+        raise ImproperlyConfigured("The first master key cannot be a retired one, and a retired one must be whole.")
     return keys
 
 

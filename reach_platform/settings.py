@@ -10,6 +10,8 @@ import environ
 
 from reach_platform import environment as env
 from reach_platform.console_settings import CONTENT_SECURITY_POLICY, UNFOLD  # noqa: F401
+from reach_platform.operations_settings import *  # noqa: F403
+from reach_platform.operations_settings import REACH_LOG_FORMAT, SINGLE_SIGN_ON_APPS, SINGLE_SIGN_ON_MIDDLEWARE
 
 django_stubs_ext.monkeypatch()
 
@@ -21,6 +23,7 @@ MIB = 2**20
 REACH_HOME = env.folder("REACH_HOME", "~/.agent-reach")
 REACH_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
 REACH_MASTER_KEYS = env.master_keys(REACH_HOME)
+REACH_MASTER_KEY_FILE = None if env.words("REACH_MASTER_KEYS") else REACH_HOME / "master.key"
 REACH_REDIS_URL = os.environ.get("REACH_REDIS_URL", "")
 REACH_BROKER_URL = os.environ.get("REACH_BROKER_URL") or REACH_REDIS_URL
 REACH_PUBLIC_URL = os.environ.get("REACH_PUBLIC_URL", "").rstrip("/")
@@ -46,7 +49,9 @@ REACH_MCP_CHECK_S = env.number("REACH_MCP_CHECK_S", 300)
 REACH_UNKNOWN_AFTER_S = env.number("REACH_UNKNOWN_AFTER_S", 30)
 
 DEBUG = False
-SECRET_KEY, *SECRET_KEY_FALLBACKS = (hashlib.sha512(f"django:{key}".encode()).hexdigest() for key in REACH_MASTER_KEYS)
+SECRET_KEY, *SECRET_KEY_FALLBACKS = (
+    hashlib.sha512(f"django:{key}".encode()).hexdigest() for key in REACH_MASTER_KEYS if not key.startswith("retired:")
+)
 _public = urlsplit(REACH_PUBLIC_URL)
 ALLOWED_HOSTS = [
     "localhost",
@@ -60,6 +65,8 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public.schem
 if SECURE_SSL_REDIRECT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_HSTS_SECONDS = 31_536_000
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]  # Browsers preload whole domains, which is not a gateway's to ask for.
 SESSION_COOKIE_AGE = 12 * 3600
 DATA_UPLOAD_MAX_MEMORY_SIZE = REACH_MAX_FILE_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The import wizard has a tick for each operation.
@@ -67,6 +74,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The import wizard has a tick for each 
 INSTALLED_APPS = [
     # First, so that their commands and templates win over those of Django and Unfold.
     "apps.demo",
+    "apps.operations",
     "apps.api",
     "apps.console",
     "apps.catalogue",
@@ -81,6 +89,7 @@ INSTALLED_APPS = [
     "apps.audit",
     "unfold.apps.BasicAppConfig",
     "apps.console.config.ConsoleAdmin",
+    "apps.console.signin",  # After the admin site has found its pages.
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -90,6 +99,7 @@ INSTALLED_APPS = [
     "guardian",
     "rest_framework",
     "drf_spectacular",
+    *SINGLE_SIGN_ON_APPS,
 ]
 
 MIDDLEWARE = [
@@ -104,6 +114,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    *SINGLE_SIGN_ON_MIDDLEWARE,
 ]
 
 ROOT_URLCONF = "reach_platform.urls"
@@ -166,8 +177,11 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"class": "apps.core.logs.PlainFormatter", "format": "%(asctime)s %(levelname)s %(name)s %(message)s"},
+        "json": {"class": "apps.core.logs.JsonFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": REACH_LOG_FORMAT}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"level": "ERROR"},

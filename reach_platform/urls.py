@@ -5,6 +5,7 @@ from django.views.generic import RedirectView
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
     path("i18n/", include("django.conf.urls.i18n")),
+    path("admin/", include("apps.console.signin.urls")),
     path("admin/", admin.site.urls),
     path("", include("apps.api.urls")),
 ]

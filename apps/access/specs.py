@@ -47,6 +47,7 @@ class AgentSpec(Declaration):
     mode: Literal["live", "shadow"] = "live"
     limits: AgentLimits = AgentLimits()
     requires_user: bool = False
+    jwt_clients: Annotated[list[Word], OneOrMore] = []  # Whose access tokens sign in as this agent.
     webhook: Webhook | None = None
 
     def credentials(self) -> Iterator[Credential]:

@@ -27,7 +27,8 @@ def json_response(document: Any, status: int = 200, headers: Mapping[str, str] |
 def envelope_response(envelope: Envelope, status: int | None = None) -> HttpResponse:
     headers = {"Retry-After": str(envelope["retry_after_s"])} if "retry_after_s" in envelope else {}
     if envelope.get("error_code") == Code.UNAUTHENTICATED:
-        headers["WWW-Authenticate"] = "Bearer"
+        metadata = f' resource_metadata="{settings.REACH_PUBLIC_URL}/.well-known/oauth-protected-resource"'
+        headers["WWW-Authenticate"] = f"Bearer{metadata if settings.REACH_JWT_ISSUER else ''}"
     return json_response(envelope, status or http_status(envelope), headers)
 
 

@@ -25,6 +25,7 @@ def optional_text(help_text: str = "", **options: Any) -> s.CharField:
 class Meta(Plain):
     session_id = optional_text(max_length=200)
     trace_id = optional_text(max_length=200)
+    traceparent = optional_text(max_length=200)
     user = optional_text("The end user, as the agent asserts it.", max_length=200)
     user_input = optional_text("What that user said, for the ledger.")
     version = s.IntegerField(required=False, min_value=1, help_text="The version that was discovered.")

@@ -19,6 +19,7 @@ from django.db import connection
 from filelock import FileLock, Timeout
 from uvicorn.supervisors import Multiprocess
 
+from apps.api.metrics import shared_between_workers
 from apps.audit.changes import check_keys
 from apps.audit.models import Head
 from apps.core.processes import SUPERVISOR, stop_with_supervisor
@@ -99,7 +100,8 @@ def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: 
             timeout_worker_healthcheck=60,
         )
         if workers > 1:
-            Multiprocess(config, sockets=[listener]).run()
+            with shared_between_workers():
+                Multiprocess(config, sockets=[listener]).run()
             return
         server = uvicorn.Server(config)
         server.run([listener])

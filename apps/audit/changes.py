@@ -68,7 +68,9 @@ def current_revision() -> int:
 
 
 def is_sealed(head: Head) -> bool:
-    return head.seq == 0 or crypto.is_signed(_sealed_text(head), head.seal)
+    """By a key that is in use: this seal is what keeps a retired key from rewriting history."""
+    is_ours = crypto.is_in_use(head.seal[: crypto.KEY_ID_LENGTH])
+    return head.seq == 0 or (is_ours and crypto.is_signed(_sealed_text(head), head.seal))
 
 
 def _sealed_text(head: Head) -> bytes:
@@ -80,4 +82,11 @@ def check_keys(head: Head | None) -> None:
         raise ImproperlyConfigured(
             "This store was made with another master key. Set REACH_MASTER_KEYS to the content of master.key in "
             "the REACH_HOME that made it; a newer key goes in front of the older ones."
+        )
+    # A process that lacks the newest key could not seal the head, which would then look edited for ever.
+    last_key = head.seal[: crypto.KEY_ID_LENGTH] if head else ""
+    if head and last_key and head.mac.startswith(last_key) and not crypto.is_in_use(last_key):
+        raise ImproperlyConfigured(
+            f"This store was last changed under master key {last_key}, which is missing or retired here. Use the "
+            "master keys that go with it. If these are the newest, it was tampered with or put back from a copy."
         )

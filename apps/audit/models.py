@@ -104,3 +104,33 @@ class Head(models.Model):
 
     def __str__(self) -> str:
         return f"revision {self.revision}"
+
+
+class Shipped(models.Model):
+    """How far the SIEM has accepted a chain."""
+
+    chain = models.CharField(primary_key=True, max_length=32)
+    seq = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.chain} to {self.seq}"
+
+
+class Duty(models.Model):
+    """A recurring job's lease and last result. Times are seconds since the epoch."""
+
+    HEARTBEAT, SHIPPING, RETENTION = "heartbeat", "shipping", "retention"
+
+    name = models.CharField(primary_key=True, max_length=32)
+    leased_until = models.FloatField(default=0)
+    done_at = models.FloatField(default=0)
+    problem = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name

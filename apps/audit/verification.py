@@ -1,6 +1,6 @@
 """Shows whether the ledger has been tampered with, and signs checkpoints of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,16 +17,18 @@ from apps.core.threads import consistent_read
 
 PAGE = 5000
 MOST_PROBLEMS = 100
-PRUNED = "ledger.pruned"
+PRUNED, KEY_RETIRED = "ledger.pruned", "master_key.retired"
 
 
 @dataclass
 class Report:
     records: int = 0
     chains: int = 0
+    faults: int = 0
     problems: list[str] = field(default_factory=list)
 
     def add(self, problem: str) -> None:
+        self.faults += 1
         if len(self.problems) < MOST_PROBLEMS:
             self.problems.append(problem)
 
@@ -39,60 +41,84 @@ def paged(records: QuerySet[Record], *columns: str) -> Iterator[tuple[Any, ...]]
         last = page[-1][0]
 
 
-def _statements() -> Iterator[tuple[str, Link]]:
-    """What the chain of changes says of the other chains: that they exist, how far they got, what was pruned."""
-    for record in Record.objects.filter(chain=CHANGES, kind=Kind.LEDGER).order_by("seq"):
-        heads = record.details.get("heads")
-        try:
-            yield from [
-                (record.status, Link(name, int(seq), str(mac))) for name, (seq, mac) in dict(heads or {}).items()
-            ]
-        except (TypeError, ValueError):
-            continue  # Edited, which its signature will show.
+def links_in(record: Record) -> list[Link]:
+    """What a record of the chain of changes says of other chains: that they exist, how far they got, what is gone."""
+    heads = record.details.get("heads") if (record.chain, record.kind) == (CHANGES, Kind.LEDGER) else None
+    try:
+        return [Link(name, int(seq), str(mac)) for name, (seq, mac) in dict(heads or {}).items()]
+    except (TypeError, ValueError):
+        return []  # Edited, which its signature will show.
+
+
+def _statements() -> Iterator[tuple[Record, Link]]:
+    records = Record.objects.filter(chain=CHANGES, kind=Kind.LEDGER).order_by("seq")
+    return ((record, link) for record in records for link in links_in(record))
+
+
+class Checker:
+    """Follows each chain from where the chain of changes says that it begins. Make it in a consistent read."""
+
+    def __init__(self, report: Report, checkpoint: Document | None = None) -> None:
+        self.report, self._head = report, Head.objects.first() or Head()
+        check_keys(self._head)
+        if not is_sealed(self._head):
+            report.add("The head of the chain of changes was edited.")
+        self.ends = {CHANGES: Link(CHANGES)}
+        witnessed = {Link(CHANGES, self._head.seq, self._head.mac), *_read(checkpoint)}
+        self._retired = {key.id for key in crypto.keyring().values() if key.is_retired}
+        self._last_signed: dict[tuple[str, str], int] = {}  # By retired key and chain.
+        for record, link in _statements():
+            witnessed.add(link)
+            if record.status == PRUNED or link.chain not in self.ends:
+                self.ends[link.chain] = link if record.status == PRUNED else Link(link.chain)
+            if record.status == KEY_RETIRED:
+                self._last_signed[record.target, link.chain] = link.seq
+        self._expected = {(link.chain, link.seq): link.mac for link in witnessed}
+        self.furthest = dict(sorted(self._expected))
+
+    def check(self, rows: Iterable[Sequence[Any]]) -> None:
+        """Rows of (id, *COLUMNS)."""
+        for row_id, *row, mac in rows:
+            self._check_row(row_id, row, mac)
+            if self._expected.get((row[0], row[1]), mac) != mac:
+                self.report.add(f"Record {row_id} is not the one that a checkpoint saw.")
+
+    def check_tail(self, name: str) -> None:
+        reached, seq = self.ends.get(name, Link(name)).seq, self.furthest[name]
+        if name == CHANGES and reached > self._head.seq:
+            self.report.add("The head of the chain of changes was set back.")
+        if reached < seq:
+            self.report.add(f"Chain {name} ends at {reached}, but it once reached {seq}: its tail was cut.")
+
+    def _check_row(self, row_id: int, row: Sequence[Any], mac: str) -> None:
+        report, (name, seq) = self.report, row[:2]
+        report.records += 1
+        if name not in self.ends:
+            report.add(f"Record {row_id} is in chain {name}, which no writer registered.")
+        previous = self.ends.get(name, Link(name))
+        if not isinstance(seq, int) or not isinstance(mac, str):
+            report.add(f"Record {row_id} was edited.")
+            return
+        if seq != previous.seq + 1:
+            report.add(
+                f"Record {row_id} is number {seq} of chain {name}, after {previous.seq}: records were removed or moved."
+            )
+        elif not crypto.is_signed(signed_text(previous.mac, row), mac):
+            report.add(f"Record {row_id} (number {seq} of chain {name}) was edited.")
+        elif (key := mac[: crypto.KEY_ID_LENGTH]) in self._retired and seq > self._last_signed.get((key, name), 0):
+            report.add(f"Record {row_id} was signed with master key {key} after that was retired.")
+        self.ends[name] = Link(name, seq, mac)
 
 
 def verify(checkpoint: Document | None = None) -> Report:
     report = Report()
     with consistent_read():
-        head = Head.objects.first() or Head()
-        check_keys(head)
-        if not is_sealed(head):
-            report.add("The head of the chain of changes was edited.")
-        ends, witnessed = {CHANGES: Link(CHANGES)}, {Link(CHANGES, head.seq, head.mac), *_read(checkpoint)}
-        for event, link in _statements():
-            witnessed.add(link)
-            if event == PRUNED or link.chain not in ends:
-                ends[link.chain] = link if event == PRUNED else Link(link.chain)
-        expected = {(link.chain, link.seq): link.mac for link in witnessed}
-        for row_id, *row, mac in paged(Record.objects.all(), *COLUMNS):
-            _check_row(row_id, row, mac, ends, report)
-            if expected.get((row[0], row[1]), mac) != mac:
-                report.add(f"Record {row_id} is not the one that a checkpoint saw.")
-    report.chains = len(ends)
-    if ends[CHANGES].seq > head.seq:
-        report.add("The head of the chain of changes was set back.")
-    for name, seq in dict(sorted(expected)).items():
-        if (reached := ends.get(name, Link(name)).seq) < seq:
-            report.add(f"Chain {name} ends at {reached}, but it once reached {seq}: its tail was cut.")
+        checker = Checker(report, checkpoint)
+        checker.check(paged(Record.objects.all(), *COLUMNS))
+    report.chains = len(checker.ends)
+    for name in checker.furthest:
+        checker.check_tail(name)
     return report
-
-
-def _check_row(row_id: int, row: Sequence[Any], mac: str, ends: dict[str, Link], report: Report) -> None:
-    name, seq = row[:2]
-    report.records += 1
-    if name not in ends:
-        report.add(f"Record {row_id} is in chain {name}, which no writer registered.")
-    previous = ends.get(name, Link(name))
-    if not isinstance(seq, int) or not isinstance(mac, str):
-        report.add(f"Record {row_id} was edited.")
-        return
-    if seq != previous.seq + 1:
-        report.add(
-            f"Record {row_id} is number {seq} of chain {name}, after {previous.seq}: records were removed or moved."
-        )
-    elif not crypto.is_signed(signed_text(previous.mac, row), mac):
-        report.add(f"Record {row_id} (number {seq} of chain {name}) was edited.")
-    ends[name] = Link(name, seq, mac)
 
 
 def heads() -> dict[str, tuple[int, str]]:

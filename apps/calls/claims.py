@@ -143,5 +143,7 @@ def entry_for(
         target=call.target,
         status=status,
         error_code=error_code,
-        body=codec.text({"version": call.version, **details}),
+        body=codec.text(
+            {"version": call.version, **({"user_verified": True} if call.user_verified else {}), **details}
+        ),
     )

@@ -42,6 +42,7 @@ class Call(models.Model):
     state = models.CharField(_("state"), max_length=16, choices=State)
     agent = models.CharField(_("agent"), max_length=200)
     user = models.CharField(_("end user"), max_length=200, blank=True)
+    user_verified = models.BooleanField(default=False)  # Then the result is only for that user's token.
     session_id = models.CharField(_("session"), max_length=200, blank=True)
     trace_id = models.CharField(_("trace"), max_length=200)
     namespace = models.CharField(_("namespace"), max_length=64)
@@ -122,6 +123,7 @@ class Detail(models.Model):
     call_id = models.CharField(primary_key=True, max_length=32)
     agent = models.CharField(max_length=200)
     user = models.CharField(max_length=200, blank=True)
+    user_verified = models.BooleanField(default=False)
     target = models.CharField(max_length=64)
     media_type = models.CharField(max_length=200, blank=True)  # Only for bytes.
     keep_until = models.FloatField(db_index=True)

@@ -149,6 +149,10 @@ def _system_faults(world: World, system: SystemSpec, change: Change) -> Iterator
 def _agent_faults(world: World, agent: AgentSpec) -> Iterator[Fault]:
     yield from _missing(world, "roles", "roles", agent.roles)
     yield from _missing(world, "namespaces", "namespaces", agent.namespaces)
+    others = {*Agent.objects.values_list("name", flat=True), *world.declared("agents")} if agent.jwt_clients else set()
+    for name in sorted(others - {agent.name}):
+        for client in sorted(set(agent.jwt_clients) & set(getattr(world.spec("agents", name), "jwt_clients", ()))):
+            yield "jwt_clients", f"{client} already signs in as {name}; a client can be only one agent."
     if agent.webhook:
         yield from (("webhook.url", problem) for problem in url_faults(agent.webhook.url))
 

@@ -52,6 +52,9 @@ async def _answer_from(call: Call, first: stored.Call) -> Envelope:
             Code.KEY_REUSED, message, "Use a new key for a new call; repeat a call exactly to get its result."
         )
     call.facts["first_call_id"] = first.id
+    if first.user_verified and not call.caller.user:
+        message = "Not sent again: the same call was made with this user's token, and its result is only for that."
+        raise ReachError(Code.DUPLICATE_CALL, message, "Ask again with the user's token.")
     if first.state == State.SENDING:
         message = f"The same call is still running, as {first.id}."
         suggestion = f"Do not change it. Wait, and poll calls/{first.id} or ask again."
@@ -113,6 +116,7 @@ def new_row(call: Call, key_hash: str = "") -> stored.Call:
         state=State.SENDING.value,
         agent=call.agent.name,
         user=call.user,
+        user_verified=bool(call.caller.user),
         session_id=call.session_id,
         trace_id=call.hop.trace_id,
         namespace=call.point.namespace,

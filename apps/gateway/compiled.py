@@ -1,5 +1,6 @@
 """The catalogue as a process holds it. Costly parts are built on first use, so a revocation never waits for them."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,8 @@ from apps.gateway import vendor_keys
 from apps.registry.specs import NO_PARAMETERS, NamespaceSpec, PointSpec, SystemSpec
 from apps.resilience.models import Circuit, Health
 from apps.routing.cards import Card
+
+BY_TOKEN = "jwt:"  # In place of a key's prefix, before the client that the token was issued to.
 
 
 @dataclass(eq=False)
@@ -183,7 +186,20 @@ class Catalogue:
         names: frozenset[str] = self.memo[key]
         return names
 
-    def has_key(self, prefix: str) -> bool:
+    def agent_of_client(self, client: str) -> Agent | None:
+        """The one agent that lists this client of the identity provider."""
+        if ("clients",) not in self.memo:
+            listed = [(name, agent) for agent in self.agents.values() for name in set(agent.spec.jwt_clients)]
+            times = Counter(name for name, _ in listed)
+            self.memo["clients",] = {name: agent for name, agent in listed if times[name] == 1}
+        agents: dict[str, Agent] = self.memo["clients",]
+        return agents.get(client)
+
+    def admits(self, agent: str, prefix: str) -> bool:
+        """Whether what a caller signed in with still holds."""
+        if prefix.startswith(BY_TOKEN):
+            holder = self.agent_of_client(prefix.removeprefix(BY_TOKEN))
+            return holder is not None and holder.name == agent
         return any(key.prefix == prefix for key in self.keys.values())
 
     def is_offered(self, point: Point) -> bool:

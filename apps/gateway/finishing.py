@@ -18,7 +18,7 @@ from apps.connectors.base import Pending
 from apps.connectors.failures import Effect, SystemFailure
 from apps.core.envelope import Envelope
 from apps.core.errors import ReachError
-from apps.gateway import claiming, recording
+from apps.gateway import claiming, recording, telemetry
 from apps.gateway.call import Call
 
 PATIENCE_S = 3
@@ -57,6 +57,8 @@ async def _store(
     call: Call, envelope: Envelope, pending: Pending | None = None, *, frees_key: bool = False
 ) -> Envelope:
     kept = await recording.keepsake(call, envelope)
+    if "resumed" in call.facts and not pending:
+        telemetry.resumed(call, envelope)
 
     def step(batch: Batch) -> None:
         if pending:

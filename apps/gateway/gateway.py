@@ -122,7 +122,9 @@ class Gateway:
 
     async def _token_holder(self, identity: "Identity", via: str, address: str) -> Caller:
         watcher, client = self.services.watcher, identity.client
-        agent = watcher.catalogue.agent_of_client(client) or (await watcher.confirm_if_possible()).agent_of_client(client)
+        agent = watcher.catalogue.agent_of_client(client) or (await watcher.confirm_if_possible()).agent_of_client(
+            client
+        )
         if agent is None:
             message = f"The token is valid, but no agent lists its client, {client[:200]}, in jwt_clients."
             raise ReachError(Code.UNAUTHENTICATED, message, targeting.NO_PASSING_FAULT)

@@ -2,7 +2,7 @@
 
 import time
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from apps.audit.models import Kind, Record, matching
 from apps.bridge.paging import page_of
@@ -11,6 +11,7 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, ReachError
+from apps.gateway.call import Caller
 from apps.gateway.sending import detail_url
 
 _FROM_THE_RECORD = ("summary", "data", "truncated", "context", "notices")
@@ -21,13 +22,18 @@ def _not_found(what: str) -> ReachError:
     return ReachError(Code.NOT_FOUND, f"You have no {what} with that id.", suggestion)
 
 
-def present_answer(agent: str, user: str, call_id: str) -> Envelope:
-    mine = {"agent": agent, "user__in": [user, ""]}
-    if call := Call.objects.filter(pk=call_id, **mine).first():
+def _given_to(caller: Caller, user: str) -> Q:
+    """What was done for a verified user is not given to whoever merely states that name."""
+    return Q(agent=caller.agent.name, user__in=[user, ""]) & (Q() if caller.user else Q(user_verified=False))
+
+
+def present_answer(caller: Caller, user: str, call_id: str) -> Envelope:
+    if call := Call.objects.filter(_given_to(caller, user), pk=call_id).first():
         return call.envelope
     records = Record.objects.filter(call_id=call_id, kind=Kind.CALL)  # By id alone, so that its index is used.
     record = max(records, key=lambda record: record.pk, default=None)
-    if record and record.agent == agent and record.user in (user, ""):
+    is_withheld = record and record.details.get("user_verified") and not caller.user
+    if record and record.agent == caller.agent.name and record.user in (user, "") and not is_withheld:
         return _from_record(record)
     raise _not_found("call")
 
@@ -78,10 +84,8 @@ def own_calls(agent: str, status: str, user: str, session_id: str, cursor: int |
     return {"calls": calls, "next": str(found[limit - 1].pk) if len(found) > limit else None}
 
 
-def find_detail(agent: str, user: str, call_id: str) -> Detail:
-    if detail := Detail.objects.filter(
-        pk=call_id, agent=agent, user__in=[user, ""], keep_until__gt=time.time()
-    ).first():
+def find_detail(caller: Caller, user: str, call_id: str) -> Detail:
+    if detail := Detail.objects.filter(_given_to(caller, user), pk=call_id, keep_until__gt=time.time()).first():
         return detail
     raise _not_found("stored detail")
 

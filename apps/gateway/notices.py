@@ -73,7 +73,7 @@ def _deliver(notice: Notice, message: Document) -> None:
         agent = Agent.objects.current().filter(name=name).first()
         for credential in AgentSpec(**agent.spec).credentials() if agent else ():
             if credential.address == notice.address:
-                _post(credential.address, reveal(notice.holder, credential), notice.id, message)
+                post_signed(credential.address, reveal(notice.holder, credential), notice.id, message)
     elif namespace := Namespace.objects.current().filter(name=name).first():
         for channel in channels_of(namespace):
             if channel.address == notice.address:
@@ -86,7 +86,7 @@ def _announce(notice: Notice, namespace: Namespace, channel: Channel, message: D
         return
     secret = reveal(notice.holder, Credential((), channel.secret, channel.address))
     if channel.type == "webhook":
-        _post(channel.url, secret, notice.id, message)
+        post_signed(channel.url, secret, notice.id, message)
     else:
         _chat(channel.type, secret, message)
 
@@ -117,10 +117,12 @@ def signature(secret: str, notice_id: str, timestamp: str, body: bytes) -> str:
     )
 
 
-def _post(url: str, secret: str, notice_id: str, message: Document) -> None:
+def post_signed(url: str, secret: str, notice_id: str, message: Document, authorization: str = "") -> None:
     body, timestamp = codec.encode(message), str(int(time.time()))
     headers = {"webhook-id": notice_id, "webhook-timestamp": timestamp, "Content-Type": "application/json"}
     headers["webhook-signature"] = signature(secret, notice_id, timestamp, body)
+    if authorization:
+        headers["Authorization"] = authorization
 
     async def send() -> int:
         client, deadline = HttpClient(), asyncio.get_running_loop().time() + TIMEOUT_S

@@ -1,6 +1,7 @@
 """The life of one call. REST, MCP, trials, prefetches and flow steps all come through `answer`."""
 
 import logging
+from dataclasses import replace
 
 from apps.audit.writer import LedgerDown
 from apps.connectors.base import Pending
@@ -8,8 +9,8 @@ from apps.core.envelope import Envelope
 from apps.core.errors import Code, ReachError
 from apps.core.logs import log_fault
 from apps.core.threads import by_weight
-from apps.gateway import claiming, finishing, recording, rules, sending, targeting, throttling, vendor_keys
-from apps.gateway.call import Call, Caller
+from apps.gateway import claiming, finishing, recording, rules, sending, targeting, telemetry, throttling, vendor_keys
+from apps.gateway.call import Call
 from apps.gateway.prefetch import prefetch
 from apps.gateway.targeting import StaleCatalogue
 
@@ -59,10 +60,10 @@ async def answer(call: Call) -> Envelope:
             await recording.record(call, envelope)
     except LedgerDown:
         call.briefing = {}
-        return call.failed(ledger_down())
+        envelope = call.failed(ledger_down())
     if envelope["status"] == "succeeded" and not envelope.get("replayed"):
         await _learn(call, envelope)
-    return envelope
+    return telemetry.answered(call, envelope)
 
 
 async def refuse(call: Call, error: ReachError) -> Envelope:
@@ -70,8 +71,8 @@ async def refuse(call: Call, error: ReachError) -> Envelope:
     try:
         await recording.record(call, envelope := call.failed(error))
     except LedgerDown:
-        return call.failed(ledger_down())
-    return envelope
+        envelope = call.failed(ledger_down())
+    return telemetry.answered(call, envelope)
 
 
 async def _outcome(call: Call) -> Envelope:
@@ -105,9 +106,9 @@ async def _refresh(call: Call) -> None:
     call.is_permitted, caller = False, call.caller
     if caller.key_prefix:  # A trial has no key.
         agent = catalogue.agents.get(caller.agent.name)
-        if agent is None or not catalogue.has_key(caller.key_prefix):
+        if agent is None or not catalogue.admits(agent.name, caller.key_prefix):
             raise ReachError(Code.UNAUTHENTICATED, "The key was revoked.", targeting.NO_PASSING_FAULT)
-        call.caller = Caller(agent, caller.key_prefix, caller.via, caller.address)
+        call.caller = replace(caller, agent=agent)
 
 
 def ledger_down() -> ReachError:

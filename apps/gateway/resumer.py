@@ -23,7 +23,7 @@ from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, ReachError
 from apps.core.hops import Hop
 from apps.core.threads import in_store
-from apps.gateway import claiming, finishing, pipeline, rules, sending, targeting, throttling, trials
+from apps.gateway import claiming, finishing, metrics, pipeline, rules, sending, targeting, throttling, trials
 from apps.gateway.call import Call, Caller, Trial
 from apps.gateway.compiled import Agent, Catalogue, Point
 from apps.gateway.loader import load_version
@@ -63,11 +63,15 @@ class Resumer:
             self._busy.discard(row.id)
 
     async def _conclude(self, row: stored.Call, error: ReachError) -> None:
-        def step(batch: Batch) -> None:
-            if entry := decisions.conclude(row, State(row.state), failure(error, **row.identity)):
-                batch.entries.append(entry)
+        envelope = failure(error, **row.identity)
 
-        await self._services.ledger.commit(step)
+        def step(batch: Batch) -> bool:
+            if entry := decisions.conclude(row, State(row.state), envelope):
+                batch.entries.append(entry)
+            return entry is not None
+
+        if await self._services.ledger.commit(step):
+            metrics.count_resumed(row.agent, row.target, envelope)
 
     async def _give_up(self, row: stored.Call, cause: str) -> None:
         await self._conclude(row, finishing.in_doubt(row.frozen["is_idempotent"], failures.no_answer(cause)))
@@ -76,7 +80,7 @@ class Resumer:
         """The call as it was frozen, and whether its version was retired. It has no point if its address changed."""
         catalogue, frozen = await self._services.watcher.confirm(), row.frozen
         agent, loaded = await in_store(lambda: _agent_and_version(catalogue, row, frozen["trial"]))
-        caller = Caller(agent, frozen["key_prefix"], frozen["via"])
+        caller = Caller(agent, frozen["key_prefix"], frozen["via"], user=row.user if row.user_verified else "")
         call = Call(
             self._services, catalogue, caller, pipeline.answer, msgspec.convert(frozen["request"], Request), id=row.id
         )
@@ -177,7 +181,7 @@ async def _check_again(call: Call, is_retired: bool) -> None:
         raise ReachError(
             Code.VERSION_RETIRED, message, "Discover again. Send it again only if the user still wants it."
         )
-    if prefix and not catalogue.has_key(prefix):
+    if prefix and not catalogue.admits(call.agent.name, prefix):
         raise ReachError(
             Code.PERMISSION_DENIED, "The key that asked for this call was revoked.", targeting.NO_PASSING_FAULT
         )

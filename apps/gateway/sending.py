@@ -19,6 +19,7 @@ from apps.core.envelope import Envelope
 from apps.core.errors import Code, ReachError
 from apps.core.logs import log_fault
 from apps.core.threads import by_weight
+from apps.gateway import telemetry
 from apps.gateway.call import Call
 from apps.resilience.circuits import check_circuit, circuit_open
 
@@ -127,6 +128,7 @@ async def attempt(call: Call, action: Action, deadline: float) -> Envelope | Pen
     """One exchange with the system, and what the agent is to read of it. Raises SystemFailure."""
     point, invocation = call.point, call.invocation(deadline)
     connector = point.system.connector
+    telemetry.before_sending(call)
     if asyncio.get_running_loop().time() >= deadline:
         call.facts["timed_out"] = True
         raise failures.unreachable("the call's time ran out before it could be sent")

@@ -13,6 +13,7 @@ from yarl import URL
 from apps.connectors import failures
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.request import HttpRequest
+from apps.core import traceparent
 from apps.core.addresses import ForbiddenAddress, guarded_socket
 
 MOST_REDIRECTS = 5
@@ -62,6 +63,8 @@ class HttpClient:
     async def send(self, request: HttpRequest, deadline: float, *, may_resend: bool) -> HttpResponse:
         """Follows redirects within the origin. Raises SystemFailure, but not for an error status."""
         method, url, headers, body = request.method, URL(request.full_url, encoded=True), request.headers, request.body
+        if parent := traceparent.outgoing.get():
+            headers["traceparent"] = parent
         response = await self._exchange(method, url, headers, body, deadline, may_resend)
         for _ in range(MOST_REDIRECTS):
             if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:

@@ -1,0 +1,47 @@
+from typing import Any
+
+from django import forms
+from django.contrib.admin.forms import AdminAuthenticationForm
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.contrib.auth.models import User
+from django.utils.translation import gettext_lazy as _
+
+from apps.console.signin import identities, throttle
+
+
+class PasswordForm(AdminAuthenticationForm):
+    error_messages = {
+        **AdminAuthenticationForm.error_messages,
+        "invalid_login": _("The name or the password is wrong."),
+    }
+
+    def clean(self) -> dict[str, Any]:
+        """Raises Throttled before the password is looked at."""
+        if self.errors:
+            return self.cleaned_data
+        assert self.request is not None
+        turn = throttle.for_password(self.request, self.cleaned_data["username"])
+        cleaned = super().clean()
+        turn.was_right()
+        return cleaned
+
+    def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
+        super().confirm_login_allowed(user)
+        if isinstance(user, User) and identities.is_external(user):  # Or they could outlast their removal there.
+            raise self.get_invalid_login_error()
+
+
+class CodeForm(forms.Form):
+    code = forms.CharField(
+        label=_("Code from your authenticator app"),
+        max_length=20,
+        widget=forms.TextInput({"autocomplete": "one-time-code", "inputmode": "numeric"}),
+    )
+
+
+class ConfirmedCodeForm(CodeForm):
+    """A session that was left open must not be enough to change the second step."""
+
+    password = forms.CharField(
+        label=_("Your password"), strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
+    )

@@ -1,0 +1,21 @@
+"""Included ahead of the admin site, so that its own sign-in view cannot be reached."""
+
+from django.conf import settings
+from django.contrib import admin
+from django.urls import path, re_path
+
+from apps.console.signin import views
+
+urlpatterns = [
+    path("login/", views.password_step),
+    path("login/code/", views.code_step, name="signin_code"),
+    path("two-step/", admin.site.admin_view(views.two_step), name="signin_two_step"),
+]
+
+if settings.REACH_OIDC_ISSUER:
+    from apps.console.signin import sso
+
+    urlpatterns += [
+        path("login/sso/", sso.start, name="signin_sso"),
+        re_path(r"^login/(?P<provider_id>sso)/callback/$", sso.callback, name="openid_connect_callback"),
+    ]

@@ -1,0 +1,142 @@
+"""The whole store as one ZIP file of JSON pages, the same from SQLite and from PostgreSQL."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.core.management.color import no_style
+from django.db import connection, models, transaction
+from django.db.migrations.loader import MigrationLoader
+from django.db.models.functions import Cast
+from django.utils import timezone
+
+from apps.access.people import COMMAND_LINE
+from apps.approvals import decisions
+from apps.audit.changes import check_keys, journal
+from apps.audit.models import Head, Kind, Record
+from apps.calls.models import Call, State
+from apps.connectors import failures
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.envelope import failure
+from apps.core.errors import Conflict
+from apps.core.fields import DocumentField
+from apps.core.threads import consistent_read
+from apps.gateway.finishing import in_doubt
+from apps.operations.files import written_whole
+
+INDEX = "backup.json"
+ROWS_PER_PAGE, ROWS_PER_PAGE_OF_BYTES = 2000, 100
+# A session's key is a credential. allauth's tables stay empty, and exist only with single sign-on.
+_LEFT_OUT = ("sessions", "account", "socialaccount")
+Table = type[models.Model]
+
+
+def back_up(path: Path) -> int:
+    """Of one moment, while the gateway runs. Returns the number of rows."""
+    with written_whole(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        pages, rows = [], 0
+        with consistent_read():
+            head = Head.objects.values("key_id", "mac", "seal").first() or {}
+            for name, table in _tables().items():
+                for page in _pages(table):
+                    pages.append(f"{name}/{len(pages)}.json")
+                    archive.writestr(pages[-1], codec.encode(page))
+                    rows += len(page)
+        about = {"version": version("agent-reach-gateway"), "at": timezone.now(), "schema": _schema()}
+        archive.writestr(INDEX, codec.encode({**about, "head": head, "pages": pages}))
+    return rows
+
+
+def restore(path: Path, *, is_latest: bool) -> tuple[Document, int]:
+    """Into an empty store, all or nothing. Returns the backup's index, and how many calls were put in doubt."""
+    if Record.objects.exists() or User.objects.exists():
+        raise Conflict("This store is not empty. Restore into a new REACH_HOME or a new database.")
+    try:
+        with zipfile.ZipFile(path) as archive, transaction.atomic():
+            index = codec.decode(archive.read(INDEX))
+            _check_fit(index)
+            _load(archive, index["pages"])
+            with journal(COMMAND_LINE.name) as book:
+                doubted = [] if is_latest else list(_doubt_waiting_calls())
+                book.entries += doubted
+                book.record("store.restored", "store", kind=Kind.LEDGER, taken_at=index["at"], doubted=len(doubted))
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+        raise Conflict(f"{path} is not a backup, or is damaged ({error}). Nothing was restored.") from None
+    return index, len(doubted)
+
+
+def _tables() -> dict[str, Table]:
+    every = apps.get_models(include_auto_created=True)
+    return {t._meta.db_table: t for t in every if not t._meta.proxy and t._meta.app_label not in _LEFT_OUT}
+
+
+def _schema() -> list[str]:
+    newest = MigrationLoader(None).graph.leaf_nodes()
+    return sorted(f"{app}.{name}" for app, name in newest if app not in _LEFT_OUT)
+
+
+def _pages(table: Table) -> Iterator[list[Any]]:
+    fields = table._meta.fields
+    columns = [Cast(f.attname, models.TextField()) if isinstance(f, DocumentField) else f.attname for f in fields]
+    size = ROWS_PER_PAGE_OF_BYTES if any(isinstance(f, models.BinaryField) for f in fields) else ROWS_PER_PAGE
+    rows = rest = table._base_manager.order_by("pk").values_list(*columns)
+    key = [field.primary_key for field in fields].index(True)
+    while page := list(rest[:size]):
+        yield page
+        rest = rows.filter(pk__gt=page[-1][key])
+
+
+def _check_fit(index: Document) -> None:
+    if index["schema"] != _schema():
+        raise Conflict(
+            f"The backup was made by version {index['version']}, whose tables differ. Restore it with that version, "
+            "then upgrade."
+        )
+    check_keys(Head(**index["head"]))
+
+
+def _load(archive: zipfile.ZipFile, pages: list[str]) -> None:
+    """Foreign keys are checked at the commit, so the order of tables does not matter."""
+    tables, quote = _tables(), connection.ops.quote_name
+    with connection.cursor() as cursor:
+        for name in tables:  # Migrating has made permissions and content types, under other ids.
+            cursor.execute(f"DELETE FROM {quote(name)}")
+        for page in pages:
+            table = tables[page.partition("/")[0]]
+            fields, rows = table._meta.fields, codec.decode(archive.read(page))
+            for place, field in enumerate(fields):
+                if convert := _converter(field):
+                    for row in rows:
+                        row[place] = None if row[place] is None else convert(row[place])
+            target = f"{quote(table._meta.db_table)} ({', '.join(quote(str(field.column)) for field in fields)})"
+            if connection.vendor == "sqlite":
+                cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(fields))})", rows)
+                continue
+            with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
+            cursor.execute(statement)
+
+
+def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
+    """For what JSON does not carry as the database wants it."""
+    if isinstance(field, models.BinaryField):
+        return lambda value: bytes(field.to_python(value))
+    if isinstance(field, models.DateField | models.JSONField | models.UUIDField):
+        return lambda value: field.get_db_prep_save(value, connection)
+    return None
+
+
+def _doubt_waiting_calls() -> Iterator[Any]:
+    """One that was waiting then may have been sent since, and must not be sent again."""
+    cause = failures.no_answer("may have been called after the backup that the gateway was restored from")
+    for call in Call.objects.filter(state__in=(State.AWAITING, State.APPROVED)):
+        envelope = failure(in_doubt(call.frozen["is_idempotent"], cause), **call.identity)
+        yield decisions.conclude(call, State(call.state), envelope)

@@ -1,0 +1,169 @@
+"""Each check yields what it found and, for a failure, how to mend it."""
+
+import asyncio
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from celery import Celery
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError
+from django.db import DatabaseError, connection
+from django.utils.module_loading import import_string
+from kombu.exceptions import KombuError
+from redis import Redis, RedisError
+
+from apps.audit import shipping
+from apps.audit.changes import check_keys
+from apps.audit.models import Duty, Head
+from apps.core.commands import prepare_store
+from apps.gateway import health, tokens
+from apps.gateway.compiled import System
+from apps.gateway.loader import compile_system
+from apps.operations import stores, tasks
+from apps.registry import models as registry
+from apps.routing.router import RouterUnavailable, load_model
+
+LEAST_FREE_BYTES = 200 * 2**20
+RUNNER_PATIENCE_S = 15
+LONGEST_LAG_S = 300
+SYSTEMS_AT_ONCE = 50
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    state: str
+    remedy: str = ""  # Only a failure has one.
+
+
+def examine() -> Iterator[Finding]:
+    yield (store := _store())
+    yield _disk()
+    yield _redis()
+    if not store.remedy:
+        yield _jobs()
+        yield from _duties()
+        yield from _systems()
+    yield from _providers()
+    yield _model()
+
+
+def _store() -> Finding:
+    config = connection.settings_dict
+    where = f"{connection.display_name} {config['NAME']}" + (f" at {config['HOST']}" if config["HOST"] else "")
+    try:
+        prepare_store()
+        check_keys(Head.objects.first())
+        Duty.objects.filter(name="").update(problem="")  # A replica, or a file that is read-only, refuses this.
+    except DatabaseError as error:
+        remedy = "Start the database, or correct REACH_DATABASE_URL. Jobs and systems were not checked."
+        return Finding("store", f"{where}: {' '.join(str(error).split())}", remedy)
+    except CommandError as error:
+        return Finding("store", f"{where} needs migrating.", str(error))
+    except ImproperlyConfigured as error:
+        return Finding("store", f"{where} does not go with the master keys.", str(error))
+    return Finding("store", where)
+
+
+def _disk() -> Finding:
+    folder = Path(connection.settings_dict["NAME"]).parent if connection.vendor == "sqlite" else settings.REACH_HOME
+    free = shutil.disk_usage(folder if folder.is_dir() else settings.REACH_HOME).free
+    remedy = "Free some space, or set REACH_LEDGER_RETENTION_DAYS. With a full store, every call is refused."
+    return Finding("disk", f"{free / 2**30:.1f} GiB free in {folder}", remedy if free < LEAST_FREE_BYTES else "")
+
+
+def _redis() -> Finding:
+    if not settings.REACH_REDIS_URL:
+        return Finding("redis", "not set, which is enough for one worker")
+    try:
+        with Redis.from_url(settings.REACH_REDIS_URL, socket_timeout=3, socket_connect_timeout=3) as client:
+            client.eval("return 1", 0)  # Limits are scripts, which some proxies and ACLs refuse.
+    except (RedisError, ValueError) as error:
+        return Finding("redis", str(error), "Start Redis, or correct REACH_REDIS_URL.")
+    return Finding("redis", "answers")
+
+
+def _jobs() -> Finding:
+    """Sends a job through the broker, and waits to see it done."""
+    app: Celery = import_string(settings.REACH_CELERY_APP)
+    asked, patience_s = time.time(), RUNNER_PATIENCE_S if stores.is_in_use() else 3
+    before = Duty.objects.filter(name=Duty.HEARTBEAT).values_list("done_at", flat=True).first() or 0
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+            app.send_task(tasks.heartbeat.name, connection=broker, expires=patience_s)
+    except (KombuError, OSError) as error:
+        remedy = "Start it, or correct REACH_BROKER_URL, which defaults to REACH_REDIS_URL."
+        return Finding("jobs", f"The broker cannot be reached ({type(error).__name__}).", remedy)
+    while time.time() < asked + patience_s:
+        if Duty.objects.filter(name=Duty.HEARTBEAT, done_at__gt=before).exists():
+            return Finding("jobs", "a runner answers")
+        time.sleep(0.1)
+    state = "No runner answers, so there are no notices, health checks or retention."
+    return Finding("jobs", state, "Run `agent-reach jobs`, or `agent-reach serve` without --no-jobs.")
+
+
+def _duties() -> Iterator[Finding]:
+    problems = dict(Duty.objects.values_list("name", "problem"))
+    if settings.REACH_SIEM_URL:
+        lag_s, problem = shipping.lag_s(), problems.get(Duty.SHIPPING)
+        remedy = "Check REACH_SIEM_URL, the receiver and the job runner. Nothing is lost: records wait."
+        yield Finding("siem", problem or f"{lag_s:.0f} s behind", remedy if problem or lag_s > LONGEST_LAG_S else "")
+    if days := settings.REACH_LEDGER_RETENTION_DAYS:
+        problem = problems.get(Duty.RETENTION)
+        yield Finding("retention", problem or f"{days} days", "Run `agent-reach audit verify`." if problem else "")
+
+
+def _systems() -> list[Finding]:
+    systems = [compile_system(row) for row in registry.System.objects.current().order_by("name")]
+
+    async def check_all() -> list[Finding]:
+        places = asyncio.Semaphore(SYSTEMS_AT_ONCE)
+        return await asyncio.gather(*(_system(system, places) for system in systems))
+
+    return asyncio.run(check_all())
+
+
+async def _system(system: System, places: asyncio.Semaphore) -> Finding:
+    subject = f"system {system.spec.name}"
+    if not system.enabled:
+        return Finding(subject, "switched off")
+    if not system.usable_connector:
+        remedy = "Set its variable and restart, or enter its secret again in the console."
+        return Finding(subject, f"It cannot be called: {system.problem}.", remedy)
+    async with places:
+        problem = await health.problem_of(system)
+        await system.usable_connector.close()
+    remedy = f"Check that it runs, that this machine reaches {system.spec.url or 'it'}, and its credential."
+    return Finding(subject, problem or "answers", remedy if problem else "")
+
+
+def _providers() -> Iterator[Finding]:
+    if settings.REACH_JWT_ISSUER:
+        try:
+            count = len(asyncio.run(tokens.published_keys()))
+            yield Finding("agents' tokens", f"{count} signing keys", "" if count else "Check REACH_JWT_JWKS_URL.")
+        except tokens.KeysUnavailable as error:
+            yield Finding("agents' tokens", str(error), "Correct REACH_JWT_ISSUER or REACH_JWT_JWKS_URL.")
+    if issuer := settings.REACH_OIDC_ISSUER:
+        try:
+            asyncio.run(tokens.configuration_of(issuer))
+            yield Finding("single sign-on", f"{issuer} answers")
+        except tokens.KeysUnavailable as error:
+            yield Finding("single sign-on", str(error), "Correct REACH_OIDC_ISSUER.")
+
+
+def _model() -> Finding:
+    if not settings.REACH_MODEL:
+        return Finding("model", "not set, so tools are called by name only")
+    try:
+        load_model(threading.Event()).understand("Where is my order?")
+    except RouterUnavailable as error:
+        remedy = "Correct REACH_MODEL. With no internet, set it to a folder that holds the model."
+        return Finding("model", f"{settings.REACH_MODEL} cannot be loaded: {error.__cause__}", remedy)
+    return Finding("model", settings.REACH_MODEL)

@@ -1,0 +1,21 @@
+"""Whether anything else is using the store."""
+
+from django.db import connection
+from filelock import FileLock, Timeout
+
+
+def is_in_use() -> bool:
+    """On SQLite it sees `serve`; on PostgreSQL, every other connection."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT count(*) FROM pg_stat_activity"
+                " WHERE datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()"
+                " AND backend_type = 'client backend'"
+            )
+            return bool(cursor.fetchone()[0])
+    try:
+        with FileLock(f"{connection.settings_dict['NAME']}.serving", timeout=0):
+            return False
+    except Timeout:
+        return True
