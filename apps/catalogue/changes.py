@@ -53,7 +53,7 @@ def apply(
     planned, review = plan(), None
     if (planned.changes or also) and not dry_run:
         with journal(actor.name) as book:
-            if book.base_revision != planned.revision or any(entry.expected for entry in entries):
+            if book.base_revision != planned.revision or planning.is_outdated(actor, entries):
                 planned = plan()  # Something changed while it was being checked.
             if any(change.risks for change in planned.changes):
                 review = _submit(book, actor, planned)

@@ -10,7 +10,7 @@ from django.db.models import F
 
 from apps.access.people import Actor
 from apps.audit.changes import current_revision
-from apps.catalogue import checks, credentials, risks
+from apps.catalogue import checks, credentials, lookalikes, risks
 from apps.catalogue.manifest import SECTIONS, Entry, edit_token, is_same
 from apps.catalogue.point_checks import STRENGTH, steps_of
 from apps.catalogue.world import Change, World
@@ -51,6 +51,14 @@ def make_plan(actor: Actor, entries: Iterable[Entry], *, typed_secrets: bool = F
     return _Planner(actor, typed_secrets).plan(sorted(entries, key=lambda entry: _ORDER[entry.section]))
 
 
+def is_outdated(actor: Actor, entries: list[Entry]) -> bool:
+    """Whether a row is no longer as its editor saw it. Saving a draft does not move the revision."""
+    world, guarded = World(actor), [entry for entry in entries if entry.expected]
+    for section in SECTIONS:
+        world.load(section, (entry.name for entry in guarded if entry.section == section))
+    return any(entry.expected != edit_token(world.row(entry.section, entry.name)) for entry in guarded)
+
+
 class _Planner:
     def __init__(self, actor: Actor, typed_secrets: bool) -> None:
         self._world, self._typed_secrets = World(actor), typed_secrets
@@ -80,6 +88,7 @@ class _Planner:
             self._blame(change.entry, [fault])
         if self._faults:
             raise Invalid(dict.fromkeys(self._faults))
+        plan.warnings += lookalikes.warnings(world, plan.changes)
         _find_published(plan.changes)
         if not world.actor.is_administrator:
             for change in plan.changes:

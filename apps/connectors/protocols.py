@@ -11,12 +11,15 @@ ENTRY_POINT_GROUP = "agent_reach.connectors"
 # By import path, so that a protocol's libraries load only where it is used.
 BUILT_IN = {
     "http": "apps.connectors.http.connector.HttpConnector",
+    "sql": "apps.connectors.sql.connector.SqlConnector",
+    "queue": "apps.connectors.queue.QueueConnector",
     "human": "apps.connectors.human.HumanConnector",
     "mcp": "apps.connectors.mcp.connector.McpConnector",
     "hosted": "apps.connectors.hosted.HostedConnector",
 }
 
 
+@cache
 def protocols() -> list[str]:
     return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINT_GROUP).names - set(BUILT_IN))]
 
