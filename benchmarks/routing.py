@@ -73,9 +73,9 @@ def small_catalogues(data: Dataset, router: Router, size: int, *, is_alone: bool
 
 
 def half_with_history(data: Dataset) -> None:
-    """Each tool is once among those without history."""
-    names = random.Random(0).sample(sorted(data.cards), len(data.cards))
-    halves, without = (set(names[::2]), set(names[1::2])), Tally()
+    """Over three random splits, each tool is three times among those without history."""
+    orders = [random.Random(seed).sample(sorted(data.cards), len(data.cards)) for seed in range(3)]
+    halves, without = [set(names[start::2]) for names in orders for start in (0, 1)], Tally()
     for half in halves:
         rows = [row for row in data.queries if row["expect"] and row["expect"] not in half]
         with routing(data.cards, (row for row in data.feedback if row["expect"] in half)) as router:

@@ -37,7 +37,7 @@ SHARES = {**dict.fromkeys(PUBLIC, 1.0), "zh-en": 0.5, **dict.fromkeys(OFFICE, 0.
 # How agents name parameters: not at all, rightly, half wrongly, or as a rival point does.
 NAMINGS = {"none": 0.35, "right": 0.5, "half": 0.1, "rival": 0.05}
 # An intent that nothing fits often has a name such as `city` or `query` that some point has too.
-STRAY_NAMINGS = {"none": 0.35, "right": 0.35, "half": 0.05, "rival": 0.25}
+STRAY_NAMINGS = {"none": 0.35, "right": 0.45, "half": 0.08, "rival": 0.12}
 NEVER = threading.Event()
 model = load_model(NEVER)
 chance = random.Random(0)
@@ -154,17 +154,15 @@ def cases(data: Dataset) -> list[Case]:
     groups = defaultdict(list)
     for kind, names, asked in catalogues(data):
         index = index_of(data, names)
-        memory, allowed = Memory(index, history), np.ones(len(names), bool)
+        memory, allowed = Memory(index, history), index.lexicon.view(frozenset(names))
         for at in asked:
             row, intent = data.queries[at], intents[at]
             is_example = any(example.vector is intent.reading.vector for example in history.get(row["expect"], ()))
             for naming, share in (NAMINGS if row["expect"] in index.lexicon.rows else STRAY_NAMINGS).items():
                 memories = [memory] if chance.random() < 0.3 and not is_example else []
                 keys = named_keys(data, row, naming, rival_of(index, intent, row))
-                rows, signals = gate.Contest(Scores(index, intent, keys, None, memories, Tuning()), allowed).ranking(
-                    True
-                )
-                is_right = index.lexicon.names[rows[0]] == row["expect"]
+                contest = gate.Contest(Scores(index, intent, keys, None, memories, Tuning()), allowed, hinted=True)
+                signals, is_right = contest.signals(), index.lexicon.names[contest.rows[0]] == row["expect"]
                 groups[kind, row["expect"] in index.lexicon.rows].append((share, signals, is_right))
     found = []
     for (kind, is_present), group in groups.items():

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from apps.routing.arrays import Floats, unit
 
-EXPORT_FORMAT = 1  # Raise it when export.py or `prompted` would give other vectors.
+EXPORT_FORMAT = 2  # Raise it when export.py or `prompted` would give other vectors.
 LONGEST_INPUT = 2000  # Characters; more than the model reads, and it bounds the tokenizer's work.
 Role = Literal["query", "document"]
 # To the model, "refund order SO-1002" is nearer to "status of order SO-1002" than to "refund order".
@@ -40,7 +40,12 @@ class Encoder:
         options.intra_op_num_threads = 1
         self.folder = folder
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(
+            folder / "model.onnx",
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # The fused kernel is slower than its parts.
+        )
         self._prompts: dict[str, str] = json.loads((folder / "prompts.json").read_text())
 
     def prompted(self, text: str, role: Role) -> str:

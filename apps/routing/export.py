@@ -1,4 +1,4 @@
-"""Turn a sentence-transformers model into the int8 ONNX folder that workers serve.
+"""Turns a sentence-transformers model into the int8 ONNX folder that workers serve.
 
 This is the only module that imports torch. It runs as a child process, which `encoder.py` starts:
 `python export.py MODEL FOLDER`. It needs neither Django nor the rest of the project.
@@ -7,33 +7,102 @@ This is the only module that imports torch. It runs as a child process, which `e
 import json
 import os
 import re
+import shutil
 import sys
 import threading
 from pathlib import Path
 from typing import Any
 
+
+def _exit_with_parent() -> None:
+    # The parent holds the other end of this pipe, so it closes however the parent ends.
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":  # Before the imports below, which take seconds.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+import torch  # noqa: E402
+from onnxruntime.quantization import QuantType, quantize_dynamic  # noqa: E402
+from sentence_transformers import SentenceTransformer  # noqa: E402
+from torch import Tensor, nn  # noqa: E402
+
 # The opening of a text says what it is about, and attention grows with the square of the length.
 MAX_TOKENS = 192
-SAMPLE = "Where is my order? 我的订单到哪里了"
+BERT_FAMILY = ("bert", "roberta", "xlm-roberta")
 
 
-def _even_out(model: Any, texts: list[str]) -> None:
-    """Rescale each linear layer's input channels so that int8 loses less (SmoothQuant).
+class AnyModel(nn.Module):
+    """The model with its own pooling. One text at a time needs no padding."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor) -> Any:
+        return self.model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})["sentence_embedding"][0]
+
+
+class LeanLayer(nn.Module):
+    """A BERT layer for one unpadded text: no mask, no shape arithmetic, one product for query, key and value."""
+
+    def __init__(self, layer: Any, *, first_token_only: bool) -> None:
+        super().__init__()
+        attention = layer.attention.self
+        parts = (attention.query, attention.key, attention.value)
+        self.heads, self.width = attention.num_attention_heads, attention.attention_head_size
+        self.first_token_only = first_token_only
+        self.project = nn.Linear(attention.query.in_features, 3 * self.heads * self.width)
+        scales = (self.width**-0.5, 1, 1)
+        self.project.weight.data = torch.cat([part.weight.data * by for part, by in zip(parts, scales, strict=True)])
+        self.project.bias.data = torch.cat([part.bias.data * by for part, by in zip(parts, scales, strict=True)])
+        self.merge, self.widen, self.narrow = layer.attention.output, layer.intermediate, layer.output
+
+    def forward(self, tokens: Tensor) -> Any:
+        projected = self.project(tokens).reshape(-1, 3 * self.heads, self.width).transpose(0, 1)
+        query, key, value = projected.split(self.heads)
+        if self.first_token_only:
+            query, tokens = query[:, :1], tokens[:, :1]
+        attended = (query @ key.transpose(1, 2)).softmax(-1) @ value
+        tokens = self.merge(attended.transpose(0, 1).reshape(1, -1, self.heads * self.width), tokens)
+        return self.narrow(self.widen(tokens), tokens)
+
+
+class LeanBert(nn.Module):
+    """The same vectors as `AnyModel`, about a quarter sooner."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        bert, layers = model[0].auto_model, model[0].auto_model.encoder.layer
+        reads_first_token = getattr(model[1], "pooling_mode", "") == "cls"
+        self.embeddings = bert.embeddings
+        self.layers = nn.Sequential(
+            *(LeanLayer(layer, first_token_only=reads_first_token and layer is layers[-1]) for layer in layers)
+        )
+        self.pooling = nn.Sequential(*list(model)[1:])
+
+    def forward(self, ids: Tensor) -> Any:
+        tokens = self.layers(self.embeddings(input_ids=ids, token_type_ids=torch.zeros_like(ids)))
+        mask = torch.ones_like(tokens[:, :, 0], dtype=torch.long)
+        return self.pooling({"token_embeddings": tokens, "attention_mask": mask})["sentence_embedding"][0]
+
+
+def _even_out(network: nn.Module, samples: list[Tensor]) -> None:
+    """Rescales each linear layer's input channels so that int8 loses less (SmoothQuant).
 
     A few channels are far larger than the rest and would use up all 256 levels. Dividing them, and
     multiplying their weights, leaves the layer's result as it was.
     """
-    import torch
+    peaks: dict[Any, Tensor] = {}
 
-    layers = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)]
-    peaks: dict[Any, torch.Tensor] = {}
-
-    def watch(layer: Any, inputs: tuple[torch.Tensor]) -> None:
+    def watch(layer: Any, inputs: tuple[Tensor]) -> None:
         peak = inputs[0].abs().reshape(-1, layer.in_features).amax(0)
         peaks[layer] = torch.maximum(peak, peaks.get(layer, peak))
 
-    hooks = [layer.register_forward_pre_hook(watch) for layer in layers]
-    model.encode(texts)
+    hooks = [layer.register_forward_pre_hook(watch) for layer in network.modules() if isinstance(layer, nn.Linear)]
+    for ids in samples:
+        network(ids)
     for hook in hooks:
         hook.remove()
     for layer, peak in peaks.items():
@@ -43,56 +112,37 @@ def _even_out(model: Any, texts: list[str]) -> None:
 
 
 def export(name: str, folder: Path) -> None:
-    import torch
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-    from sentence_transformers import SentenceTransformer
-
-    model = SentenceTransformer(
-        name, device="cpu", model_kwargs={"dtype": torch.float32, "attn_implementation": "eager"}
-    ).eval()
-    phrases = re.split(r"[|;\n]", Path(__file__).with_name("phrasebook.txt").read_text("utf-8"))
-    _even_out(model, phrases[::5])
-
-    class OneText(torch.nn.Module):
-        """The model with its own pooling. One text at a time needs no padding, and so no mask."""
-
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = model
-
-        def forward(self, ids: torch.Tensor) -> Any:
-            return self.model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})["sentence_embedding"][0]
-
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(1)  # Calls by name are being served meanwhile.
+    options = {"dtype": torch.float32, "attn_implementation": "eager"}
+    model = SentenceTransformer(name, device="cpu", model_kwargs=options).eval()
+    prompts = {kind: model.prompts.get(kind) or "" for kind in ("query", "document")}
+    (folder / "prompts.json").write_text(json.dumps(prompts))
     tokenizer = model.tokenizer.backend_tokenizer
     tokenizer.no_padding()
     tokenizer.enable_truncation(min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS))
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
+    phrases = re.split(r"[|;\n]", Path(__file__).with_name("phrasebook.txt").read_text("utf-8"))
+    samples = [torch.tensor([tokenizer.encode(phrase).ids]) for phrase in phrases[::8]]
+    is_bert = model[0].auto_model.config.model_type in BERT_FAMILY
+    network = (LeanBert if is_bert else AnyModel)(model).eval()
+    _even_out(network, samples)
+
     full = folder / "full.onnx"
+    axes = {"ids": {1: "length"}}
     torch.onnx.export(
-        OneText().eval(),
-        (torch.tensor([tokenizer.encode(SAMPLE).ids]),),
-        str(full),
-        input_names=["ids"],
-        output_names=["text"],
-        dynamic_axes={"ids": {1: "length"}},
-        opset_version=17,
-        dynamo=False,
+        network, (samples[0],), full, input_names=["ids"], dynamic_axes=axes, opset_version=17, dynamo=False
     )
-    quantize_dynamic(full, folder / "model.onnx", weight_type=QuantType.QInt8, per_channel=True)
+    # With the weights in a file of their own, workers map the word table and share the pages that they touch.
+    quantize_dynamic(
+        full, folder / "model.onnx", weight_type=QuantType.QInt8, per_channel=True, use_external_data_format=True
+    )
     full.unlink()
-    prompts = {kind: model.prompts.get(kind) or "" for kind in ("query", "document")}
-    (folder / "prompts.json").write_text(json.dumps(prompts))
-
-
-def _exit_with_parent() -> None:
-    # The parent holds the other end of this pipe, so it closes however the parent ends.
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+    shutil.copymode(folder / "model.onnx", folder / "model.onnx.data")  # onnx leaves it readable by this user only.
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         export(sys.argv[1], Path(sys.argv[2]))
     except Exception as error:

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import exp, log
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from apps.routing.arrays import Floats, Rows, best
+from apps.routing.lexicon import View
 from apps.routing.scoring import Scores
 from apps.routing.tuning import Tuning, fitted
 
 Verdict = Literal["run", "ambiguous", "no_match", "forbidden"]
 SHORTLIST = 5
-RIVALS = 10
+RIVALS = 6
 STEP = 0.077  # A lead of this much makes a point about e times as likely.
 SURE_ODDS = 6
 # Agents mostly ask for what they may call, so a forbidden point must lead by this much to be the one meant.
@@ -52,6 +52,8 @@ def signals(scores: Scores, winner: int, rivals: Rows, handicaps: Floats, size: 
         "bias": 1.0,
         "said": said,
         "words": min(float(scores.words[winner]), 0.6),
+        # Across languages a right match scores less.
+        "said_if_foreign": said * (scores.intent.wording.is_chinese != index.lexicon.wordings[winner].is_chinese),
         "examples": min(float(scores.examples[winner]), 1),
         "odds": _log_odds(leads),
         "said_odds": _log_odds(said_leads),
@@ -79,79 +81,80 @@ def chances(read: Mapping[str, float]) -> tuple[float, float]:
     return present, present * right
 
 
+class Result(NamedTuple):
+    verdict: Verdict
+    rows: Rows
+    confidence: float
+    hinted: bool
+
+
 class Contest:
-    """One request's scores, seen by an agent that may call the points in `allowed`."""
+    """One request's scores as one agent sees them, with or without the hints of parameters and action."""
 
-    def __init__(self, scores: Scores, allowed: NDArray[np.bool_]) -> None:
-        self.scores = scores
-        self.permitted, self.forbidden = np.flatnonzero(allowed), np.flatnonzero(~allowed)
+    def __init__(self, scores: Scores, view: View, *, hinted: bool) -> None:
+        self._scores, self._view, self._hinted = scores, view, hinted
+        self._values = scores.total if hinted else scores.said
+        self.rows = self._leaders(view.permitted, RIVALS + 1)
+        barred = self._leaders(view.forbidden, 3)
+        if len(barred) and len(self.rows):
+            vectors, actions, winner = scores.index.vectors, scores.index.lexicon.actions, self.rows[0]
+            barred = barred[(vectors[barred] @ vectors[winner] < TWINS_FROM) | (actions[barred] != actions[winner])]
+        self._barred = barred[:1]
 
-    def _leaders(self, among: Rows, hinted: bool, count: int) -> Rows:
-        values = self.scores.total if hinted else self.scores.said
-        return among[best(values[among], count)]
+    def _leaders(self, among: Rows, count: int) -> Rows:
+        if len(among) == len(self._values):
+            return best(self._values, count)
+        return among[best(self._values[among], count)] if len(among) else among
 
-    def _forbidden_rivals(self, winner: int | None, hinted: bool) -> Rows:
-        rows = self._leaders(self.forbidden, hinted, 3)
-        if winner is None or not len(rows):
-            return rows
-        vectors, actions = self.scores.index.vectors, self.scores.index.lexicon.actions
-        return np.asarray(rows[(vectors[rows] @ vectors[winner] < TWINS_FROM) | (actions[rows] != actions[winner])])
+    def signals(self) -> dict[str, float]:
+        handicaps = np.array([0] * (len(self.rows) - 1) + [FORBIDDEN_HANDICAP] * len(self._barred), np.float32)
+        rivals = np.concatenate([self.rows[1:], self._barred])
+        return signals(self._scores, self.rows[0], rivals, handicaps, len(self._view.permitted), self._hinted)
 
-    def ranking(self, hinted: bool) -> tuple[Rows, dict[str, float]]:
-        """The best permitted rows, and the gate's signals for the first."""
-        rows = self._leaders(self.permitted, hinted, RIVALS + 1)
-        barred = self._forbidden_rivals(rows[0], hinted)[:1]
-        handicaps = np.array([0] * (len(rows) - 1) + [FORBIDDEN_HANDICAP] * len(barred), np.float32)
-        rivals = np.concatenate([rows[1:], barred])
-        return rows, signals(self.scores, rows[0], rivals, handicaps, len(self.permitted), hinted)
+    def result(self, tuning: Tuning) -> Result:
+        rows, barred = self.rows, self._barred
+        present, confidence = chances(self.signals()) if len(rows) else (0, 0)
+        verdict: Verdict = "ambiguous" if len(rows) and present >= tuning.no_match_below else "no_match"
+        if len(barred) and not (self._values[barred[0]] - self._values[rows[:1]] < FORBIDDEN_HANDICAP).any():
+            level = np.zeros(len(rows), np.float32)
+            read = signals(self._scores, barred[0], rows, level, len(self._values), self._hinted)
+            verdict = "forbidden" if chances(read)[1] >= FORBIDDEN_AT else verdict
+        elif len(rows) and self._may_run(rows[0], confidence, tuning.run_at):
+            verdict = "run"
+        return Result(verdict, rows, confidence, self._hinted)
 
-    def forbidden_chance(self, rows: Rows, hinted: bool) -> float | None:
-        """That the intent means a forbidden point; None unless one leads clearly."""
-        values = self.scores.total if hinted else self.scores.said
-        barred = self._forbidden_rivals(rows[0] if len(rows) else None, hinted)
-        if not len(barred) or (len(rows) and values[barred[0]] - values[rows[0]] < FORBIDDEN_HANDICAP):
-            return None
-        level = np.zeros(len(rows[:RIVALS]), np.float32)
-        return chances(signals(self.scores, barred[0], rows[:RIVALS], level, len(values), hinted))[1]
+    def _may_run(self, winner: int, confidence: float, run_at: float) -> bool:
+        scores = self._scores
+        if scores.index.lexicon.actions[winner] != "read":
+            run_at += WRITE_CAUTION * (1 - run_at)
+        if confidence < run_at or scores.is_ruled_out(winner) or self._has_tied_twin():
+            return False
+        return bool(scores.said[self._view.permitted].max() - scores.said[winner] <= LONGEST_SLIDE)
+
+    def _has_tied_twin(self) -> bool:
+        """Between points that are described alike, the model's preference is noise: something firmer must decide."""
+        scores, (winner, *others) = self._scores, self.rows[:3].tolist()
+        index, entries = scores.index, scores.index.lexicon.entries
+        for other in others:
+            is_same = entries[other].card.description == entries[winner].card.description
+            if is_same or index.vectors[other] @ index.vectors[winner] >= TWINS_FROM:
+                lead = self._values[winner] - self._values[other]
+                if lead - (scores.dense[winner] - scores.dense[other]) < STEP / 2:
+                    return True
+        return False
 
 
 def matches(scores: Scores, rows: Rows, *, hinted: bool = True) -> list[Match]:
-    explained = ((scores.index.lexicon.names[row], scores.parts(row, hinted=hinted)) for row in rows)
+    explained = ((scores.index.lexicon.names[row], scores.parts(row, hinted=hinted)) for row in rows.tolist())
     return [Match(name, sum(parts.values()), parts) for name, parts in explained]
 
 
-def judge(scores: Scores, allowed: NDArray[np.bool_], tuning: Tuning) -> Decision:
-    contest = Contest(scores, allowed)
-    if not len(contest.permitted):
-        barred = contest.forbidden_chance(contest.permitted, True) or 0
-        return Decision("forbidden" if barred >= FORBIDDEN_AT else "no_match", [], 0)
-
-    has_hints = bool(scores.fit) or bool(scores.action.any())
-    plain = _judge(contest, tuning, hinted=False)
-    if not has_hints:
-        return plain
-    hinted = _judge(contest, tuning, hinted=True)
-    agree = plain.matches[0].name == hinted.matches[0].name
-    # What the intent says clearly stands, so wrong parameters are reported and do not pick a neighbour.
-    if plain.verdict in ("run", "forbidden") and not (agree and hinted.verdict == plain.verdict):
-        return plain
-    return hinted
-
-
-def _judge(contest: Contest, tuning: Tuning, *, hinted: bool) -> Decision:
-    scores = contest.scores
-    rows, read = contest.ranking(hinted)
-    winner = rows[0]
-    present, confidence = chances(read)
-    barred = contest.forbidden_chance(rows, hinted)
-    run_at = tuning.run_at
-    if scores.index.lexicon.actions[winner] != "read":
-        run_at += WRITE_CAUTION * (1 - run_at)
-    has_slid = scores.said[contest.permitted].max() - scores.said[winner] > LONGEST_SLIDE
-
-    verdict: Verdict = "no_match" if present < tuning.no_match_below else "ambiguous"
-    if barred is not None:
-        verdict = "forbidden" if barred >= FORBIDDEN_AT else verdict
-    elif confidence >= run_at and not has_slid and not scores.is_ruled_out(winner):
-        verdict = "run"
-    return Decision(verdict, matches(scores, rows[:SHORTLIST], hinted=hinted), confidence)
+def judge(scores: Scores, view: View, tuning: Tuning) -> Decision:
+    result = Contest(scores, view, hinted=True).result(tuning)
+    is_settled = result.verdict == "run" and result.rows[0] == scores.said.argmax()
+    if not is_settled and (scores.fit or scores.action.any()):
+        plain = Contest(scores, view, hinted=False).result(tuning)
+        # What the intent says clearly stands, so wrong parameters are reported and do not pick a neighbour.
+        if plain.verdict in ("run", "forbidden"):
+            result = plain
+    return Decision(result.verdict, matches(scores, result.rows[:SHORTLIST], hinted=result.hinted), result.confidence)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import deque
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
@@ -21,6 +22,7 @@ LONGEST_LESSON = 600
 PER_AGENT_AND_POINT = 20
 PER_AGENT = 2000
 REPLACE_EVERY = timedelta(hours=1)
+MOST_WAITING, MOST_AT_ONCE, RECHECK_S = 1000, 100, 60
 
 Taught = tuple[str, str]  # The point, and an intent that means it.
 
@@ -87,9 +89,12 @@ def correct(actor: Actor, intent: str, point: str) -> None:
 def owned(actor: Actor) -> QuerySet[Lesson]:
     if actor.is_administrator:
         return Lesson.objects.all()
-    return Lesson.objects.filter(
-        point__in=ReachPoint.objects.filter(system__namespace__name__in=actor.owned).values("name")
-    )
+    points = ReachPoint.objects.filter(system__namespace__name__in=actor.owned)
+    return Lesson.objects.filter(point__in=points.values("name"))
+
+
+def visible(actor: Actor) -> QuerySet[Lesson]:
+    return Lesson.objects.all() if actor.oversees else owned(actor)
 
 
 def forget(actor: Actor, ids: Iterable[int]) -> int:
@@ -109,20 +114,46 @@ def _delete(rows: Sequence[Lesson]) -> None:
     Embedding.objects.filter(digest__in=[digest(row.intent) for row in rows]).delete()
 
 
-def keep_from_call(agent: str, point: str, intent: str) -> float:
-    """Keeps an agent's own lesson if there is room. Returns the time before which there will be none for this point."""
+def keep_from_call(agent: str, point: str, intent: str) -> bool:
+    """Keeps an agent's own lesson, unless it is known. False if there is no room for it."""
     key = gist(intent)
     if Lesson.objects.filter(digest=key, agent="").exists():
-        return 0  # An owner has said what it means.
+        return True  # An owner has said what it means.
     mine = Lesson.objects.filter(agent=agent)
     kept = list(mine.filter(point=point).order_by("id"))
     if any(row.digest == key for row in kept):
-        return 0
+        return True
     is_full = len(kept) >= PER_AGENT_AND_POINT or mine.count() >= PER_AGENT
     if is_full and (not kept or timezone.now() - kept[-1].created_at < REPLACE_EVERY):
-        return time.time() + REPLACE_EVERY.total_seconds()
+        return False
     with transaction.atomic():
         if is_full:
             _delete(kept[: max(len(kept) - PER_AGENT_AND_POINT, 0) + 1])
         Lesson.objects.bulk_create([Lesson(point=point, intent=intent, digest=key, agent=agent)], ignore_conflicts=True)
-    return 0
+    return True
+
+
+class Overheard:
+    """Intents of successful calls, on their way to the store. A busy agent soon costs no more queries."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[str, str, str]] = deque(maxlen=MOST_WAITING)
+        self._settled: set[tuple[str, ...]] = set()  # Lessons that are known, and pairs that are full.
+        self._recheck_at = 0.0
+
+    def add(self, agent: str, point: str, intent: str) -> None:
+        if (agent, point) not in self._settled:
+            self._waiting.append((agent, point, intent))
+
+    def store(self) -> None:
+        if time.monotonic() > self._recheck_at:
+            self._settled, self._recheck_at = set(), time.monotonic() + RECHECK_S
+        tried = 0
+        for _ in range(len(self._waiting)):
+            agent, point, said = self._waiting.popleft()
+            intent = tidy(said)
+            lesson = (agent, point, gist(intent))
+            if self._settled.isdisjoint([lesson, lesson[:2]]) and intent.replace(MASK, "").strip():
+                self._settled.add(lesson if keep_from_call(agent, point, intent) else lesson[:2])
+                if (tried := tried + 1) == MOST_AT_ONCE:
+                    break

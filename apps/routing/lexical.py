@@ -29,6 +29,7 @@ STOP_WORDS = frozenset(
 )
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _RUNS = re.compile(rf"([{_HAN}]+)|([^\W\d_{_HAN}]+)")
+_HAN_PAIR = re.compile(rf"[{_HAN}]{{2}}")
 _PARTICLES = re.compile("[的了吗呢吧啊呀我你您]|帮忙?|一下|一个|这个|那个|什么|怎么样?")
 _ORDERS_A_CHANGE = re.compile(
     r"^\W*(?:(?:please|can you|could you|i want to|i need to|i.d like to|help me),? )*"
@@ -88,6 +89,10 @@ def concepts(text: str) -> Counter[str]:
         keys += [han[at : at + n] for n in (1, 2, 3, 4) for at in range(len(han) - n + 1)]
     groups = _thesaurus()
     return Counter(group for key in keys for group in groups.get(key, ()))
+
+
+def is_chinese(text: str) -> bool:
+    return not text.isascii() and _HAN_PAIR.search(text) is not None
 
 
 def change_asked(text: str) -> str:

@@ -2,17 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from apps.core.shapes import Shape
-from apps.routing.arrays import Floats
-from apps.routing.cards import Card
-from apps.routing.lexical import Bag, Bm25, concepts, terms
+from apps.routing.arrays import Floats, Rows
+from apps.routing.cards import LONGEST_TEXT, Card
+from apps.routing.lexical import Bag, Bm25, concepts, is_chinese, terms
 from apps.routing.phrasebook import bag, common_wording
 
 MOST_KEYS = 64
@@ -25,11 +25,12 @@ class Wording:
     words: Bag
     synonyms: Bag
     both: Bag
+    is_chinese: bool
 
     @classmethod
     def of(cls, text: str) -> "Wording":
         words, synonyms = Bag.of(terms(text)), Bag.of(concepts(text))
-        return cls(words, synonyms, Bag(*map(np.concatenate, zip(words, synonyms, strict=True))))
+        return cls(words, synonyms, Bag(*map(np.concatenate, zip(words, synonyms, strict=True))), is_chinese(text))
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,12 @@ class Entry:
         if not card.not_for:
             return cls(card, own, None, keys)
         # "Not for cancelling an order" must not count the word "order" against order.get.
-        said = Wording.of(card.not_for)
+        said = Wording.of(card.not_for[:LONGEST_TEXT])
         not_for = Wording(
-            said.words.without(own.words), said.synonyms.without(own.synonyms), said.both.without(own.both)
+            said.words.without(own.words),
+            said.synonyms.without(own.synonyms),
+            said.both.without(own.both),
+            said.is_chinese,
         )
         return cls(card, own, not_for, keys)
 
@@ -90,7 +94,7 @@ class Lexicon:
                 holders[key].append(row)
         self._holders = {key: np.array(rows) for key, rows in holders.items()}
         self._required = np.array([sum(entry.keys.values()) for entry in self.entries], np.float32)
-        self.mask = lru_cache(maxsize=256)(_Masks(self.names))
+        self.view = lru_cache(maxsize=256)(partial(_view, self.names))
 
     def fit(self, keys: frozenset[str]) -> dict[str, Floats]:
         """How well the supplied parameter names suit each point, in two measures from 0 to 1."""
@@ -104,11 +108,13 @@ class Lexicon:
         return {"known": known / len(keys), "complete": complete.astype(np.float32)}
 
 
-@dataclass(frozen=True)
-class _Masks:
-    """Apart from the lexicon, so that its cache makes no cycle that would keep an old index in memory."""
+class View(NamedTuple):
+    """The rows that an agent may call, and the rest."""
 
-    names: Iterable[str]
+    permitted: Rows
+    forbidden: Rows
 
-    def __call__(self, allowed: frozenset[str]) -> NDArray[np.bool_]:
-        return np.array([name in allowed for name in self.names], bool)
+
+def _view(names: list[str], allowed: frozenset[str]) -> View:
+    mask = np.array([name in allowed for name in names], bool)
+    return View(np.flatnonzero(mask), np.flatnonzero(~mask))

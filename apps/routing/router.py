@@ -5,7 +5,6 @@ import logging
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -96,8 +95,7 @@ class Router:
         self._snapshot: Snapshot | None = None
         self._problem = ""
         self._outcomes = Outcomes()
-        self._heard: deque[tuple[str, str, str]] = deque(maxlen=1000)
-        self._no_room_until: dict[tuple[str, str], float] = {}
+        self._overheard = lessons.Overheard()
         self._wake, self._stop = threading.Event(), threading.Event()
         self._threads: list[threading.Thread] = []
         self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "route")
@@ -168,7 +166,7 @@ class Router:
             scores = self._scores(query, params, allowed, None, agent, self.tuning)
         except RouterUnavailable:
             return self._search_by_words(query, allowed, limit)
-        permitted = np.flatnonzero(scores.index.lexicon.mask(allowed))
+        permitted = scores.index.lexicon.view(allowed).permitted
         return self._outcomes.ordered(gate.matches(scores, permitted[best(scores.total[permitted], limit)]))
 
     def decide_now(
@@ -183,14 +181,14 @@ class Router:
     ) -> Decision:
         """`decide`, in the caller's thread, and under other settings if given."""
         scores = self._scores(intent, params, allowed, action, agent, tuning or self.tuning)
-        decision = gate.judge(scores, scores.index.lexicon.mask(allowed), tuning or self.tuning)
+        decision = gate.judge(scores, scores.index.lexicon.view(allowed), tuning or self.tuning)
         if decision.verdict == "run":
             return decision
         return replace(decision, matches=self._outcomes.ordered(decision.matches))
 
     def learn(self, *, agent: str, point: str, intent: str) -> None:
-        if agent and settings.REACH_MODEL and self._no_room_until.get((agent, point), 0) < time.time():
-            self._heard.append((agent, point, intent))
+        if agent:
+            self._overheard.add(agent, point, intent)
 
     def note_outcome(self, point: str, ok: bool) -> None:
         self._outcomes.note(point, ok)
@@ -205,10 +203,11 @@ class Router:
 
     def _search_by_words(self, query: str, allowed: frozenset[str], limit: int) -> list[Match]:
         lexicon = self._lexicon
-        both = by_words(lexicon, Wording.of(query), self.tuning)
+        both = np.add(*by_words(lexicon, Wording.of(query), self.tuning))
         own, not_for = np.split(both, [len(lexicon.names)])
         scores = own + against(lexicon, own, not_for)
-        found = np.flatnonzero(lexicon.mask(allowed) & (own > 0))
+        permitted = lexicon.view(allowed).permitted
+        found = permitted[own[permitted] > 0]
         ranked = ((lexicon.names[row], float(scores[row])) for row in found[best(scores[found], limit)])
         return [Match(name, score, {"words": score}) for name, score in ranked]
 
@@ -262,10 +261,7 @@ class Router:
         connection.close()
 
     def _refresh(self, indexer: Indexer) -> None:
-        heard = dict.fromkeys(self._heard.popleft() for _ in range(min(len(self._heard), 200)))
-        for agent, point, intent in heard:
-            if self._no_room_until.get((agent, point), 0) < time.time():
-                self._no_room_until[agent, point] = lessons.keep_from_call(agent, point, lessons.tidy(intent))
+        self._overheard.store()
         is_first = self._snapshot is None
         self._snapshot, self._problem = indexer.refreshed(self._snapshot, self._lexicon), ""
         if is_first:

@@ -16,10 +16,11 @@ TAUGHT_FROM = 0.5
 AGENTS_OWN = 0.7  # What an agent taught itself yields to what an owner says.
 
 
-def by_words(lexicon: Lexicon, wording: Wording, tuning: Tuning) -> Floats:
+def by_words(lexicon: Lexicon, wording: Wording, tuning: Tuning) -> tuple[Floats, Floats]:
+    """What each row scores for the intent's own words, and for their synonyms and translations."""
     weights = fitted().score
     words, synonyms = lexicon.words.scores(wording.words), lexicon.synonyms.scores(wording.synonyms)
-    return tuning.words * (weights["words"] * words + weights["synonyms"] * synonyms)
+    return tuning.words * weights["words"] * words, tuning.words * weights["synonyms"] * synonyms
 
 
 def against(lexicon: Lexicon, own: Floats, not_for: Floats) -> Floats:
@@ -48,8 +49,8 @@ class Scores:
         # One pass over the vectors serves both meaning and everyday wording; `parts` separates them.
         dense = index.vectors @ (reading.vector + tuning.everyday * weights["formal"] * reading.formal)
         dense += tuning.everyday * weights["kinship"] * index.akin(reading)
-        self._dense, self.words = dense, by_words(lexicon, intent.wording, tuning)
-        described = dense + self.words
+        self.dense, (self.words, self.synonyms) = dense, by_words(lexicon, intent.wording, tuning)
+        described = dense + self.words + self.synonyms
 
         self.examples, self.params, self.action = np.zeros((3, size), np.float32)
         for memory, trust in zip(memories, (1, AGENTS_OWN), strict=False):
@@ -75,8 +76,9 @@ class Scores:
         meaning = self.meaning(row)
         return {
             "meaning": meaning,
-            "everyday": float(self._dense[row]) - meaning,
+            "everyday": float(self.dense[row]) - meaning,
             "words": float(self.words[row]),
+            "synonyms": float(self.synonyms[row]),
             "examples": float(self.examples[row]),
             "not_for": float(self.not_for[row]),
             "params": float(self.params[row]) if hinted else 0.0,

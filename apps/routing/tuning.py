@@ -27,8 +27,8 @@ def fitted() -> Weights:
 class Tuning:
     """Two thresholds on the gate's chances, and a multiplier for each optional part of the score."""
 
-    run_at: float = 0.8
-    no_match_below: float = 0.4
+    run_at: float = 0.77
+    no_match_below: float = 0.35
     everyday: float = 1
     words: float = 1
     examples: float = 1

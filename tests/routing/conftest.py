@@ -1,0 +1,46 @@
+import threading
+
+import pytest
+
+from apps.routing.router import Router, load_model
+from tests.routing.office import CARDS, points
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def model(settings):
+    """The default model, which is downloaded and exported on a machine's first run."""
+    settings.REACH_MODEL = settings.DEFAULT_MODEL
+    return load_model(threading.Event())
+
+
+@pytest.fixture
+def routing(store):
+    """Makes started routers."""
+    made = []
+
+    def make(cards=CARDS):
+        made.append(router := Router())
+        router.update(cards)
+        router.start()
+        eventually(lambda: router.state != "loading")
+        return router
+
+    yield make
+    for router in made:
+        router.stop()
+
+
+@pytest.fixture
+def router(model, routing):
+    return routing()
+
+
+@pytest.fixture
+def shop(model, gateway, upstream):
+    """A live gateway with the model and the shop's points."""
+    upstream.on("/thing", {"done": True})
+    gateway.apply(reachpoints=points())
+    gateway.tools()
+    eventually(lambda: gateway.get("/readyz")["router"] == "ready")
+    return gateway
