@@ -168,7 +168,7 @@ class Operations:
 
     def _place_of(self, call: Result | str, user: str | None) -> tuple[str, str | None]:
         if isinstance(call, Result):
-            call, user = call.first_call_id or call.call_id or "", user or call.user
+            user, call = user or call.user, call.first_call_id or call.call_id or ""
         return f"calls/{quote(call, safe='')}", user or self._meta.get("user")
 
     def _detail(

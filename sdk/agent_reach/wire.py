@@ -3,7 +3,6 @@ One exchange with the gateway, and when it may be tried again. It is a generator
 yields what to send or how long to pause, so the blocking and the asynchronous client share every line of it.
 """
 
-import asyncio
 import datetime
 import json
 import os
@@ -12,7 +11,7 @@ from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 import httpx
@@ -135,34 +134,38 @@ def document_in(response: httpx.Response) -> Document:
 
 
 def run(steps: Steps[T], http: httpx.Client) -> T:
+    def take(step: httpx.Request | float) -> httpx.Response | None:
+        if isinstance(step, httpx.Request):
+            return http.send(step, follow_redirects=False)
+        time.sleep(step)
+        return None
+
     try:
         step = next(steps)
         while True:
             try:
-                outcome = (
-                    http.send(step, follow_redirects=False) if isinstance(step, httpx.Request) else time.sleep(step)
-                )  # type: ignore[func-returns-value]
+                outcome = take(step)
             except httpx.RequestError as error:
                 step = steps.throw(error)
             else:
                 step = steps.send(outcome)
     except StopIteration as end:
-        value: T = end.value
-        return value
+        return cast(T, end.value)
 
 
 async def run_async(steps: Steps[T], http: httpx.AsyncClient) -> T:
+    from asyncio import sleep  # A blocking program need not load it.
+
     try:
         step = next(steps)
         while True:
             try:
                 outcome = await (
-                    http.send(step, follow_redirects=False) if isinstance(step, httpx.Request) else asyncio.sleep(step)
+                    http.send(step, follow_redirects=False) if isinstance(step, httpx.Request) else sleep(step)
                 )
             except httpx.RequestError as error:
                 step = steps.throw(error)
             else:
                 step = steps.send(outcome)
     except StopIteration as end:
-        value: T = end.value
-        return value
+        return cast(T, end.value)

@@ -54,9 +54,11 @@ def scripted(upstream, on_call, tools=lambda params: {"tools": []}):
 
 @pytest.mark.parametrize("era", ["modern", "handshake", "handshake in JSON"])
 def test_a_server_of_the_official_sdk(gateway, publish, serve_asgi, era):
-    application = servers.shop(sold := []).streamable_http_app(json_response="JSON" in era)
+    shop = servers.shop(sold := [])
+    application = shop.streamable_http_app(json_response="JSON" in era)
     url, _ = serve_asgi(application if era == "modern" else of_the_handshake_era(application))
     assert tools_of(f"{url}/mcp")["stock"]["inputSchema"]["required"] == ["sku"]
+    assert not shop.session_manager._server_instances, "Its session was left open."
     publish(f"{url}/mcp", "sell", "refuse", "photo", "text", "missing")
     publish(f"{url}/mcp", "stock", action="read", bind={"arguments.customer": "meta.user"})
 
@@ -69,7 +71,7 @@ def test_a_server_of_the_official_sdk(gateway, publish, serve_asgi, era):
     assert gateway.call("up.missing").code == "UPSTREAM_REJECTED"
     photo = gateway.call("up.photo")
     assert gateway.request("GET", photo["detail_url"]).content == base64.b64decode(servers.PNG)
-    assert gateway.call("up.sell", {"sku": "A", "seconds": 5}, timeout_ms=300).code == "OUTCOME_UNKNOWN"
+    assert gateway.call("up.sell", {"sku": "A", "seconds": 0.5}, timeout_ms=300).code == "OUTCOME_UNKNOWN"
     assert sold == ["A"]
 
 
@@ -103,7 +105,7 @@ def test_a_write_is_sent_once_whatever_comes_back(gateway, publish, upstream, re
 
 
 def test_a_write_whose_session_never_opens_is_known_not_to_have_run(gateway, publish, upstream):
-    upstream.on("/mcp", lambda _: asyncio.sleep(2))
+    upstream.on("/mcp", lambda _: asyncio.sleep(1.2))
     publish(f"{upstream.url}/mcp", "sell")
     assert gateway.call("up.sell", timeout_ms=1000).code == "UNAVAILABLE"
 

@@ -11,7 +11,6 @@ from mcp.client.streamable_http import streamable_http_client
 from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
 from apps.catalogue import switches
-from apps.gateway import discovery
 from tests.mcp.client import Mcp
 from tests.support.live import declared
 from tests.support.waiting import eventually
@@ -89,6 +88,7 @@ def test_an_approval_is_followed_through_reach_status_by_its_own_user_only(gatew
     asked = {"call_id": pending.told["call_id"]}
     assert mine.call("reach_status", asked)["error_code"] == "APPROVAL_PENDING"
     assert other.call("reach_status", asked)["error_code"] == "NOT_FOUND"
+    gateway.restart()  # Nothing of an MCP conversation lives in a worker.
     gateway.person("boss", "administrator").post(f"approvals/{pending['call_id']}/approve")
     assert mine.call("reach_status", {**asked, "wait": 20})["ok"] and len(upstream.requests) == 1
     assert gateway.records(pending)[0]["user"] == "张三"
@@ -122,11 +122,7 @@ def test_session_user_and_key_come_in_headers_or_meta(gateway, upstream, headers
     assert again["replayed"] and len(upstream.requests) == 1
 
 
-def test_the_search_server(gateway, upstream, monkeypatch):
-    async def best(router, catalogue, agent, query, params, limit):  # Ranking is the router's tests' business.
-        return discovery.Listing(discovery.offered_to(catalogue, agent)[:limit])
-
-    monkeypatch.setattr(discovery, "search", best)
+def test_the_search_server(gateway, upstream):
     gateway.point(params={"n": "integer"})
     search = Mcp(gateway, "/mcp/search")
     assert search.names() == ["reach_search", "reach_call", "reach_status"]

@@ -18,8 +18,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared import inbound
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.types import Message, Receive, Scope, Send
 
-from apps.api.handler import Message, Receive, Scope, Send, read_body, send_response
+from apps.api.handler import read_body, send_response
 from apps.api.mcp.tools import Tools
 from apps.api.protocol import envelope_response, json_response
 from apps.core.call import new_id, read_json
@@ -99,8 +100,8 @@ async def _respond(scope: Scope, body: bytes) -> HttpResponse | None:
         code = types.PARSE_ERROR if error.code == Code.BAD_REQUEST else types.INVALID_REQUEST
         return _refusal(await gateway.refuse(caller, error), code=code)
     if not isinstance(message, dict):
-        error = ReachError(Code.BAD_REQUEST, "The request must be one JSON-RPC message; batches are not taken.")
-        return _refusal(await gateway.refuse(caller, error))
+        batch = ReachError(Code.BAD_REQUEST, "The request must be one JSON-RPC message; batches are not taken.")
+        return _refusal(await gateway.refuse(caller, batch))
     if (method := message.get("method")) not in ("tools/call", "tools/list"):
         return None
     is_modern = headers.get("mcp-protocol-version", HANDSHAKE_PROTOCOL_VERSIONS[0]) not in HANDSHAKE_PROTOCOL_VERSIONS

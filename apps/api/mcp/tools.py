@@ -135,5 +135,5 @@ def _user(meta: Document) -> str:
 def _arguments_of(detail_url: str, call_id: str) -> Document:
     """What reach_status takes for the page at that URL."""
     query = dict(parse_qsl(urlsplit(detail_url).query, keep_blank_values=True))
-    numbers = {key: int(query[key]) for key in ("offset", "limit") if key in query}
+    numbers: Document = {key: int(query[key]) for key in ("offset", "limit") if key in query}
     return {"call_id": call_id, "detail": True, "path": query["path"], **numbers}

@@ -61,7 +61,8 @@ class Child:
         self.is_alive = True
 
     async def ask(self, message: Document) -> Answer:
-        answer = self._waiting[message["id"]] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting[message["id"]] = answer
         try:
             self.tell(message)
             return await answer

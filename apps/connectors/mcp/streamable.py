@@ -1,5 +1,6 @@
 """MCP's Streamable HTTP transport."""
 
+import asyncio
 import re
 from base64 import b64encode
 from collections.abc import Awaitable, Iterator
@@ -19,6 +20,7 @@ from apps.core.codec import Document
 from apps.core.threads import by_weight
 
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+FAREWELL_S = 1
 _FIT_FOR_A_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
 
 
@@ -52,6 +54,17 @@ class HttpChannel(Channel):
         if message["method"] == "initialize":
             session.id = response.headers.get("Mcp-Session-Id", "")
         return await by_weight(len(response.content), lambda: _answer_in(response, message.get("id")))
+
+    async def close(self) -> None:
+        """Each health check opens a session, and some servers keep every one until they are told that it is over."""
+        session = self._session
+        await super().close()
+        if session and session.id:
+            headers = CIMultiDict({"Mcp-Session-Id": session.id, "MCP-Protocol-Version": session.version})
+            deadline = asyncio.get_running_loop().time() + FAREWELL_S
+            with suppress(SystemFailure, TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await self._send(HttpRequest("DELETE", self._url, headers=headers), deadline, may_resend=True)
 
 
 def header_value(text: str) -> str:
