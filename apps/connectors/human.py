@@ -1,4 +1,4 @@
-"""A question or task for a person. It waits in the inbox of the namespace's approvers, and their answer is the result."""
+"""A question or task for a person. It waits in the approvers' inbox, and the answer is the result."""
 
 import time
 from collections.abc import Iterator

@@ -11,6 +11,8 @@ ENTRY_POINT_GROUP = "agent_reach.connectors"
 # By import path, so that a protocol's libraries load only where it is used.
 BUILT_IN = {
     "http": "apps.connectors.http.connector.HttpConnector",
+    "graphql": "apps.connectors.graphql.GraphqlConnector",
+    "agent": "apps.connectors.agent.AgentConnector",
     "sql": "apps.connectors.sql.connector.SqlConnector",
     "queue": "apps.connectors.queue.QueueConnector",
     "human": "apps.connectors.human.HumanConnector",

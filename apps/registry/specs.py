@@ -75,11 +75,18 @@ class NamespaceSpec(Declaration):
 
 
 class Auth(Spec):
-    type: Literal["bearer", "api_key", "basic"]
+    type: Literal["bearer", "api_key", "basic", "oauth2", "hmac"]
     secret: str = Field(min_length=1, repr=False)
-    username: str = ""
-    header: str = ""
-    query: str = ""
+    username: str = Field("", title="User name")
+    header: str = Field("", title="Header", description="The header that carries the key. Default: X-API-Key.")
+    query: str = Field("", title="Query parameter", description="In place of a header.")
+    token_url: Url = Field("", title="Token URL", description="Where the client's secret is exchanged for a token.")
+    client_id: str = Field("", title="Client ID")
+    scope: str = Field("", title="Scope", description="Several are separated by spaces.")
+    audience: str = Field("", title="Audience", description="If the token service asks for one.")
+    client_auth: Literal["basic", "body"] = Field("basic", title="Send the client's secret in")
+    key_id: str = Field("", pattern=r"^[ -~]*$", title="Key ID", description="Tells the system which secret signed.")
+    scheme: Name = Field("sorted", title="Signing scheme", description="sorted, or one that a package adds.")
 
 
 class HealthCheck(Spec):
@@ -122,7 +129,8 @@ class SystemSpec(Declaration):
     @property
     def address(self) -> str:
         """Everywhere that the system's secret goes."""
-        return f"{self.protocol} {self.url}"
+        token_url = f" {self.auth.token_url}" if self.auth and self.auth.token_url else ""
+        return f"{self.protocol} {self.url}{token_url}"
 
     def credentials(self) -> Iterator[Credential]:
         if self.auth and self.auth.secret != NOT_ATTACHED:

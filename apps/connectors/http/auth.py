@@ -3,10 +3,19 @@
 from base64 import b64encode
 from collections.abc import Iterator
 
-from apps.connectors.base import Fault
+from apps.connectors.base import Fault, url_faults
+from apps.connectors.http import signing
 from apps.connectors.http.endpoint import HEADER_NAME
 from apps.connectors.http.request import HttpRequest
 from apps.registry.specs import Auth
+
+KEYS = {
+    "bearer": (),
+    "api_key": ("header", "query"),
+    "basic": ("username",),
+    "oauth2": ("token_url", "client_id", "scope", "audience", "client_auth"),
+    "hmac": ("key_id", "scheme"),
+}
 
 
 def auth_faults(auth: Auth) -> Iterator[Fault]:
@@ -14,21 +23,29 @@ def auth_faults(auth: Auth) -> Iterator[Fault]:
         yield "auth", "an API key goes in a header or in the query, not in both."
     if auth.header and not HEADER_NAME.fullmatch(auth.header):
         yield "auth.header", "is not a header name."
-    used = {"api_key": ("header", "query"), "basic": ("username",)}.get(auth.type, ())
-    for key in sorted(auth.model_fields_set - {"type", "secret", *used}):
+    if auth.type == "oauth2":
+        yield from (("auth.token_url", problem) for problem in url_faults(auth.token_url))
+        if not auth.client_id:
+            yield "auth.client_id", "is required."
+    if auth.type == "hmac" and auth.scheme not in signing.schemes():
+        yield "auth.scheme", f"must be one of: {', '.join(signing.schemes())}."
+    for key in sorted(auth.model_fields_set - {"type", "secret", *KEYS[auth.type]}):
         yield f"auth.{key}", f"is not used by {auth.type}."
 
 
-def basic_token(auth: Auth, secret: str) -> str:
+def basic_token(username: str, secret: str) -> str:
     """With no `username`, the secret is `user:password`."""
-    return b64encode((f"{auth.username}:{secret}" if auth.username else secret).encode()).decode()
+    return b64encode((f"{username}:{secret}" if username else secret).encode()).decode()
 
 
 def authorize(request: HttpRequest, auth: Auth, secret: str) -> None:
-    if auth.type == "bearer":
+    """For oauth2, `secret` is the access token."""
+    if auth.type in ("bearer", "oauth2"):
         request.headers["Authorization"] = f"Bearer {secret}"
     elif auth.type == "basic":
-        request.headers["Authorization"] = f"Basic {basic_token(auth, secret)}"
+        request.headers["Authorization"] = f"Basic {basic_token(auth.username, secret)}"
+    elif auth.type == "hmac":
+        signing.signer(auth.scheme)(request, auth.key_id, secret)
     elif auth.query:
         request.query = [*(pair for pair in request.query if pair[0] != auth.query), (auth.query, secret)]
     else:

@@ -1,7 +1,10 @@
 """HTTP on the wire: guarded addresses, no cookies, no silent retries, bounded replies."""
 
 import asyncio
+import ssl
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
@@ -13,10 +16,12 @@ from yarl import URL
 from apps.connectors import failures
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.request import HttpRequest
+from apps.connectors.tls import TlsOptions
 from apps.core import traceparent
 from apps.core.addresses import ForbiddenAddress, guarded_socket
 
 MOST_REDIRECTS = 5
+CERTIFICATES_LAST_S = 300  # Then the files are read again, so that a renewal needs no restart.
 # A connection that the server has just closed looks like a lost reply, so writes reuse only fresh ones.
 KEEP_ALIVE_S = {True: 15.0, False: 1.0}
 DEFAULT_HEADERS = {"Accept": "application/json, */*;q=0.5", "User-Agent": "agent-reach"}
@@ -44,8 +49,17 @@ class HttpResponse:
 
 
 class HttpClient:
-    def __init__(self) -> None:
+    def __init__(self, tls: TlsOptions | None = None, *, also_public_authorities: bool = False) -> None:
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        self._tls, self._is_also_public = tls if tls and tls.files else None, also_public_authorities
+        self._context: ssl.SSLContext | bool = True
+        self._context_until, self._loading = 0.0, asyncio.Lock()
+
+    async def _load_certificates(self, tls: TlsOptions) -> None:
+        async with self._loading:
+            if time.monotonic() > self._context_until:
+                self._context = await asyncio.to_thread(tls.context, also_public_authorities=self._is_also_public)
+                self._context_until = time.monotonic() + CERTIFICATES_LAST_S
 
     def _session(self, may_resend: bool) -> aiohttp.ClientSession:
         if may_resend not in self._sessions:
@@ -65,11 +79,13 @@ class HttpClient:
         method, url, headers, body = request.method, URL(request.full_url, encoded=True), request.headers, request.body
         if parent := traceparent.outgoing.get():
             headers["traceparent"] = parent
+        if self._tls and time.monotonic() > self._context_until:
+            await self._load_certificates(self._tls)
         response = await self._exchange(method, url, headers, body, deadline, may_resend)
         for _ in range(MOST_REDIRECTS):
             if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                 return response
-            url = _redirect_target(url, response)
+            url = redirect_target(url, response)
             if response.status == 303:  # "Done; the result is over there."
                 method, body = "HEAD" if method == "HEAD" else "GET", None
             elif not may_resend or (method not in ("GET", "HEAD") and response.status == 302):
@@ -100,7 +116,7 @@ class HttpClient:
         timeout = aiohttp.ClientTimeout(connect=patience, ceil_threshold=float("inf"))
         try:
             async with self._session(may_resend).request(
-                method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout
+                method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout, ssl=self._context
             ) as response:
                 content = await _read(response)
                 media_type = response.content_type if "Content-Type" in response.headers else ""
@@ -122,7 +138,21 @@ class HttpClient:
             await session.close()
 
 
-def _redirect_target(url: URL, response: HttpResponse) -> URL:
+@asynccontextmanager
+async def before_sending(deadline: float, what: str) -> AsyncIterator[None]:
+    """Around what a call needs first, such as a token. However that fails, the call itself was not sent."""
+    try:
+        async with asyncio.timeout(0.85 * (deadline - asyncio.get_running_loop().time())):
+            yield
+    except TimeoutError:
+        raise failures.unreachable(f"fetching {what} took too long") from None
+    except SystemFailure as failure:
+        failure.effect, failure.body = Effect.NONE, None
+        failure.message = f"Fetching {what} failed. {failure.message}"
+        raise
+
+
+def redirect_target(url: URL, response: HttpResponse) -> URL:
     try:
         target = url.join(URL(response.headers["Location"]))
     except ValueError:

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, unquote
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from apps.connectors.base import Fault
 from apps.connectors.templates import PLACEHOLDER, placeholders
 from apps.core.names import nearest
 from apps.core.shapes import Shape
-from apps.core.specs import Spec
+from apps.core.specs import Seconds, Spec, Text
 from apps.registry.specs import PointSpec
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
@@ -44,15 +44,28 @@ class Encoding(Spec):
     media_type: str = ""  # Of a part of a multipart body.
 
 
+class Job(Spec):
+    """How to follow a long job that the endpoint submits."""
+
+    id: str = Field("", title="Job ID", description="JMESPath into the first reply. Default: its Location header.")
+    path: str = Field("", title="Status path", description="Asked with GET, such as /jobs/{job}.")
+    done_when: Text = Field(title="Done when", description="CEL over body and status, such as body.state == 'done'.")
+    failed_when: str = Field("", title="Failed when", description="CEL over body and status.")
+    result_path: str = Field("", title="Result path", description="Default: the last status reply is the result.")
+    interval_s: Seconds = Field(2, title="Ask every (s)")
+    expires_s: Seconds = Field(86_400, title="Give up after (s)")
+
+
 class HttpEndpoint(Spec):
-    method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = "GET"
-    path: str
-    query: dict[str, Any] = {}
-    headers: dict[str, str] = {}
-    body: Any = None
-    body_as: Literal["json", "form", "multipart", "text", "file", "none"] = "json"
-    body_required: bool = True  # If not, an empty object is sent as no body.
-    encoding: dict[str, Encoding] = {}  # By place and name, such as `query.tags`.
+    method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = Field("GET", title="Method")
+    path: str = Field(title="Path", description="Below the system's url. {name} places a parameter.")
+    query: dict[str, Any] = Field({}, title="Query", description="Fixed values, or {name} for a parameter.")
+    headers: dict[str, str] = Field({}, title="Headers", description="Fixed values, or {name} for a parameter.")
+    body: Any = Field(None, title="Body", description="JSON in which {name} places a parameter as a value.")
+    body_as: Literal["json", "form", "multipart", "text", "file", "none"] = Field("json", title="Send the body as")
+    body_required: bool = Field(True, title="Body required", description="If not, an empty object is sent as no body.")
+    encoding: dict[str, Encoding] = Field({}, title="Encodings", description="By place and name, such as query.tags.")
+    job: Job | None = Field(None, title="Long job", description="The caller gets RUNNING, and the gateway follows it.")
 
     @cached_property
     def path_template(self) -> str:

@@ -1,0 +1,224 @@
+"""Another agent as a ReachPoint, over the JSON-RPC binding of A2A 1.0."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import Field
+from yarl import URL
+
+from apps.connectors import failures
+from apps.connectors.base import Fault, Invocation, Pending, Reply
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.http.client import before_sending
+from apps.connectors.http.endpoint import path_faults
+from apps.connectors.http.reply import read_reply
+from apps.connectors.http.request import HttpRequest
+from apps.connectors.http.system import HEALTH_TIMEOUT_S, OverHttp
+from apps.connectors.placing import document, placeholder_faults, placing_faults, sentence
+from apps.connectors.tls import TlsOptions
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.errors import Code, bad_params
+from apps.core.params import LARGEST_EXACT_FLOAT
+from apps.core.paths import dig
+from apps.core.specs import Seconds, Spec, Text
+from apps.core.threads import by_weight
+from apps.registry.specs import PointSpec, SystemSpec
+
+CARD_PATH = "/.well-known/agent-card.json"
+CARD_LASTS_S = 300
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.01, 10
+_UNDER_WAY = ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING")
+_ENDINGS = {
+    "TASK_STATE_REJECTED": "The agent declined the task.",
+    "TASK_STATE_FAILED": "The agent failed at the task.",
+    "TASK_STATE_CANCELED": "The task was cancelled.",
+    "TASK_STATE_INPUT_REQUIRED": "The agent needs to know more; ask again with that included.",
+}
+Call = Invocation["AgentEndpoint"]
+
+
+class AgentEndpoint(Spec):
+    message: Text = Field(title="Message", description="What the agent is asked. {name} places a parameter.")
+    wait_s: float = Field(
+        10, ge=0, le=600, title="Wait (s)", description="After this the caller gets RUNNING, and the gateway follows."
+    )
+    expires_s: Seconds = Field(86_400, title="Give up after (s)", description="How long a task is followed.")
+
+
+class AgentOptions(TlsOptions):
+    rpc_path: str = Field("", title="JSON-RPC path", description="Below the url. Default: as the agent's card says.")
+
+
+class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
+    label = "Agent (A2A)"
+    Endpoint = AgentEndpoint
+    Options = AgentOptions
+
+    def __init__(self, system: SystemSpec, secret: str = "") -> None:
+        super().__init__(system, secret)
+        path = AgentOptions(**system.options).rpc_path
+        self._rpc_url, self._tenant, self._card_until = self.base + path, Document(), float("inf") if path else 0
+
+    @classmethod
+    def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
+        yield from super().system_faults(system)
+        if path := AgentOptions(**system.options).rpc_path:
+            yield from (("options.rpc_path", problem) for problem in path_faults(path))
+
+    @classmethod
+    def point_faults(cls, point: PointSpec, endpoint: AgentEndpoint) -> Iterator[Fault]:
+        yield from placeholder_faults(point, "endpoint.message", endpoint.message)
+        yield from placing_faults(point, "data")
+
+    def validate_payload(self, call: Call) -> Document:
+        """The agent gets this call's intent and the summaries of its `context`, and none of the conversation."""
+        data, meta = document(call, "data"), call.request.meta
+        if faults := [(name, "is too large to reach an agent exactly") for name in data if _is_inexact(data[name])]:
+            raise bad_params(faults)
+        about = {
+            "hop": call.hop.next_token(call.call_id),
+            "trace_id": call.hop.trace_id,
+            "agent": call.agent,
+            "user": meta.user,
+            "session_id": meta.session_id,
+            "intent": call.request.intent,
+            "context": call.context,
+        }
+        return {
+            "messageId": call.call_id,
+            "role": "ROLE_USER",
+            "parts": [{"text": sentence(call.endpoint.message, call.params)}, *([{"data": data}] if data else [])],
+            "metadata": {"reach": {name: value for name, value in about.items() if value}},
+        }
+
+    async def execute(self, payload: Document, call: Call) -> Reply | Pending:
+        loop = asyncio.get_running_loop()
+        stop_at = loop.time() + min(call.endpoint.wait_s, 0.8 * (call.deadline - loop.time()))
+        asked = {"message": payload, "configuration": {"returnImmediately": True, "historyLength": 0}}
+        reply = await self._rpc("SendMessage", asked, call.deadline, may_resend=call.point.may_resend)
+        if isinstance(message := dig(reply.body, "message"), dict):
+            return Reply(_content(_parts(message)), size=reply.size)
+        if result := _result(Reply(dig(reply.body, "task"), size=reply.size)):
+            return result
+        progress, pause_s = {"id": reply.body["task"]["id"], "since": time.time()}, FIRST_PAUSE_S
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(stop_at):
+                while True:
+                    await asyncio.sleep(pause_s)
+                    pause_s = min(1.5 * pause_s, 0.5)
+                    if isinstance(outcome := await self.poll(progress, call), Reply):
+                        return outcome
+        return _waiting(progress)
+
+    async def poll(self, progress: Document, call: Call) -> Reply | Pending:
+        task = None
+        try:
+            task = await self._rpc("GetTask", {"id": progress["id"], "historyLength": 0}, call.deadline)
+        except SystemFailure as failure:
+            if not (failure.code.retryable or failure.code == Code.UPSTREAM_DENIED):
+                raise failures.unreadable("no longer says how the task stands") from None
+        if task and (result := _result(task)):
+            return result
+        if time.time() > progress["since"] + call.endpoint.expires_s:
+            raise failures.unreadable(f"did not report the task's end within {call.endpoint.expires_s:g} s")
+        return _waiting(progress)
+
+    def normalize_response(self, raw: Reply, call: Call) -> Reply:
+        return raw
+
+    def weight(self, raw: Reply) -> int:
+        return raw.size
+
+    def describe(self, payload: Document) -> Any:
+        return {**payload, "metadata": {"reach": {**payload["metadata"]["reach"], "hop": "***"}}}
+
+    async def check_health(self) -> None:
+        if self.system.options.get("rpc_path") or (self.system.health and self.system.health.path):
+            await super().check_health()
+        else:
+            await self._read_card(asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S)
+
+    async def _rpc(self, method: str, params: Document, deadline: float, *, may_resend: bool = True) -> Reply:
+        if time.monotonic() > self._card_until:
+            await self._read_card(deadline)
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params | self._tenant}
+        request = self.post(self._rpc_url, message, **{"A2A-Version": "1.0"})
+        response = await self.send(request, deadline, may_resend=may_resend)
+        reply = await by_weight(len(response.content), lambda: read_reply(response))
+        if isinstance(error := dig(reply.body, "error"), dict):
+            if error.get("code") == -32603:
+                raise failures.no_answer("reported an error of its own", body=error)
+            raise failures.rejected(error, "The agent rejected the request.")
+        return Reply(dig(reply.body, "result"), size=reply.size)
+
+    async def _read_card(self, deadline: float) -> None:
+        """Only the path is taken from the card: its author must not choose where the credential goes."""
+        async with before_sending(deadline, "the agent's card"):
+            response = await self.send(HttpRequest("GET", self.base + CARD_PATH), deadline, may_resend=True)
+            listed = None if response.status == 404 else dig(read_reply(response).body, "supportedInterfaces")
+        for interface in listed if isinstance(listed, list) else ():
+            is_ours = dig(interface, "protocolBinding") == "JSONRPC"
+            if is_ours and str(interface.get("protocolVersion", "1")).startswith("1"):
+                with suppress(ValueError):
+                    self._rpc_url = str(URL(self.base).with_path(urlsplit(str(interface.get("url"))).path))
+                    self._tenant = {"tenant": interface["tenant"]} if interface.get("tenant") else {}
+                    self._card_until = time.monotonic() + CARD_LASTS_S
+                    return
+        message = "The agent has no card that offers A2A 1.0 over JSON-RPC."
+        raise SystemFailure(Code.UPSTREAM_REJECTED, message, Effect.NONE, "The system's owner must look at it.")
+
+
+def _waiting(progress: Document) -> Pending:
+    pause_s = min(0.25 + (time.time() - progress["since"]) / 10, LONGEST_PAUSE_S)
+    return Pending(progress, pause_s, "The agent has accepted the task and is working on it.")
+
+
+def _result(task: Reply) -> Reply | None:
+    """None while the task is under way."""
+    state, said = str(dig(task.body, "status.state")), _parts(dig(task.body, "status.message"))
+    if state in _UNDER_WAY and isinstance(task.body.get("id"), str):
+        return None
+    if state == "TASK_STATE_COMPLETED":
+        made = [part for artifact in task.body.get("artifacts") or () for part in _parts(artifact)]
+        return Reply(_content(made or said), size=task.size)
+    if state == "TASK_STATE_AUTH_REQUIRED":
+        raise failures.denied("the agent asks for further authorisation")
+    if state in _ENDINGS:
+        raise failures.rejected([part["text"] for part in said if "text" in part], _ENDINGS[state])
+    raise failures.unreadable("is not an A2A task or message")
+
+
+def _parts(holder: Any) -> list[Document]:
+    parts = dig(holder, "parts")
+    return [part for part in parts if isinstance(part, dict)] if isinstance(parts, list) else []
+
+
+def _content(parts: list[Document]) -> Any:
+    """Text alone, or one data part alone, as it is. Anything else as `text`, `data` and `files`."""
+    text = "\n".join(codec.plain(part["text"]) for part in parts if "text" in part)
+    data = [_whole_numbers(part["data"]) for part in parts if "data" in part]
+    files = [part for part in parts if "url" in part or "raw" in part]
+    if not (files or (text and data)) and len(data) <= 1:
+        return data[0] if data else text or None
+    content = {"text": text, "data": data[0] if len(data) == 1 else data, "files": files}
+    return {name: value for name, value in content.items() if value not in ("", [])}
+
+
+def _whole_numbers(value: Any) -> Any:
+    """A2A carries every number as a float."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(child) for child in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_EXACT_FLOAT else value
+
+
+def _is_inexact(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_is_inexact, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int) and abs(value) > LARGEST_EXACT_FLOAT

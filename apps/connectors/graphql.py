@@ -1,0 +1,121 @@
+"""A stored GraphQL operation. Parameters are its variables, and never enter its text."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import graphql
+from pydantic import Field
+
+from apps.connectors import failures
+from apps.connectors.base import Fault, Invocation, Reply
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.http.client import HttpResponse
+from apps.connectors.http.reply import read_reply
+from apps.connectors.http.request import HttpRequest
+from apps.connectors.http.system import OverHttp
+from apps.connectors.placing import document, placeholder_faults, placing_faults
+from apps.core.call import Action
+from apps.core.codec import Document
+from apps.core.errors import Code
+from apps.core.names import nearest
+from apps.core.paths import dig
+from apps.core.shapes import Shape
+from apps.core.specs import Spec, Text
+from apps.registry.specs import PointSpec
+
+# What common servers put in an error's `extensions.code` or `type`, as the HTTP status that means the same.
+STATUSES = {"UNAUTHENTICATED": 401, "FORBIDDEN": 403, "NOT_FOUND": 404, "RATE_LIMITED": 429, "THROTTLED": 429}
+
+
+class GraphqlEndpoint(Spec):
+    query: Text = Field(title="Operation", description="One query or mutation. Parameters are its variables, by name.")
+    variables: Document = Field(
+        {}, title="Variables", description="JSON in which {name} places a parameter, such as in an input object."
+    )
+
+    @cached_property
+    def operation(self) -> graphql.OperationDefinitionNode | None:
+        """None unless the text parses and holds exactly one."""
+        try:
+            return graphql.get_operation_ast(graphql.parse(self.query))
+        except (graphql.GraphQLError, RecursionError):
+            return None
+
+    @property
+    def kind(self) -> str:
+        return self.operation.operation.value if self.operation else ""
+
+
+class GraphqlConnector(OverHttp[GraphqlEndpoint, HttpRequest, HttpResponse]):
+    label = "GraphQL API"
+    Endpoint = GraphqlEndpoint
+
+    @classmethod
+    def point_faults(cls, point: PointSpec, endpoint: GraphqlEndpoint) -> Iterator[Fault]:
+        yield from placing_faults(point, "variables")
+        yield from placeholder_faults(point, "endpoint.variables", endpoint.variables)
+        if endpoint.operation is None or endpoint.kind == "subscription":
+            yield "endpoint.query", f"must be one query or one mutation.{_syntax_error(endpoint.query)}"
+            return
+        if endpoint.kind == "mutation" and point.action == "read":
+            yield "action", "cannot be read for a mutation."
+        declared = {node.variable.name.value: node for node in endpoint.operation.variable_definitions or ()}
+        targets = (*point.mapper.values(), *point.bind)
+        placed = {*endpoint.variables, *(target.removeprefix("variables.").partition(".")[0] for target in targets)}
+        for name in sorted(placed - declared.keys()):
+            yield "endpoint.query", f"declares no variable ${name}.{nearest(name, declared)}"
+        known = placed | Shape(point.params_schema).properties.keys()
+        for name, node in declared.items():
+            if name not in known and not node.default_value:
+                yield "endpoint.query", f"has the variable ${name}, which is no parameter.{nearest(name, known)}"
+
+    @classmethod
+    def default_action(cls, endpoint: GraphqlEndpoint) -> Action:
+        return "read" if endpoint.kind == "query" else "write"
+
+    def validate_payload(self, call: Invocation[GraphqlEndpoint]) -> HttpRequest:
+        variables = document(call, "variables", call.endpoint.variables)
+        request = self.post(self.url, {"query": call.endpoint.query, "variables": variables})
+        if call.point.idempotent == "key":
+            request.headers["Idempotency-Key"] = call.call_id
+        return request
+
+    async def execute(self, payload: HttpRequest, call: Invocation[GraphqlEndpoint]) -> HttpResponse:
+        return await self.send(payload, call.deadline, may_resend=call.point.may_resend)
+
+    def normalize_response(self, raw: HttpResponse, call: Invocation[GraphqlEndpoint]) -> Reply:
+        reply = read_reply(raw)
+        body = reply.body if isinstance(reply.body, dict) else {}
+        if body.get("errors"):
+            raise _failure(body, is_mutation=call.endpoint.kind == "mutation")
+        if not isinstance(body.get("data"), dict):
+            raise failures.unreadable("is not a GraphQL result")
+        reply.body = body["data"]
+        return reply
+
+
+def _failure(body: Document, *, is_mutation: bool) -> SystemFailure:
+    errors: list[Any] = body["errors"] if isinstance(body["errors"], list) else [body["errors"]]
+    data, account = body.get("data"), {"errors": errors}
+    # An error below a mutation's top field arose while its result was being read, so the mutation itself had run.
+    is_deep = any(isinstance(path := dig(error, "path"), list) and len(path) > 1 for error in errors)
+    if is_mutation and (is_deep or (isinstance(data, dict) and any(value is not None for value in data.values()))):
+        message = "The mutation ran at least in part, and the system reported errors."
+        return SystemFailure(Code.UPSTREAM_REJECTED, message, Effect.UNKNOWN, "Do not send it again.", account)
+    codes = {str(dig(errors[0], place)).upper() for place in ("extensions.code", "type")}
+    if "INTERNAL_SERVER_ERROR" in codes:
+        return failures.no_answer("reported an error of its own", body=account)
+    if known := codes & STATUSES.keys():
+        return failures.from_status(STATUSES[min(known)], account)
+    return failures.rejected(account, "The system reported errors.")
+
+
+def _syntax_error(source: str) -> str:
+    try:
+        graphql.parse(source)
+    except graphql.GraphQLError as error:
+        return f" {error.message}"
+    except RecursionError:
+        return " It is nested too deeply."
+    return ""

@@ -1,0 +1,152 @@
+"""Long jobs: the endpoint submits one, and the gateway asks after it until it ends."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import jmespath
+from yarl import URL
+
+from apps.connectors import failures
+from apps.connectors.base import Fault, Invocation, Pending, Reply
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.http.client import HttpResponse, redirect_target
+from apps.connectors.http.endpoint import HttpEndpoint, Job, path_faults
+from apps.connectors.http.reply import read_reply
+from apps.connectors.http.request import HttpRequest, build_request
+from apps.connectors.placing import placeholder_faults
+from apps.connectors.templates import placeholders
+from apps.core.codec import Document
+from apps.core.errors import Code, ReachError
+from apps.core.expressions import REPLY_VARIABLES, RuleError, rule, rule_faults
+from apps.core.paths import ABSENT, dig
+from apps.core.threads import by_weight
+from apps.registry.specs import PointSpec
+
+Call = Invocation[HttpEndpoint]
+
+
+def job_faults(point: PointSpec, job: Job) -> Iterator[Fault]:
+    if bool(job.id) != bool(job.path) or (job.result_path and not job.id):
+        yield "endpoint.job", "needs both id and path; or neither, nor result_path, to follow the Location header."
+    try:
+        jmespath.compile(job.id or "id")
+    except jmespath.exceptions.JMESPathError:
+        yield "endpoint.job.id", "is not a JMESPath expression."
+    provided = {"job", *(key.removeprefix("path.") for key in point.bind)}
+    for key in ("path", "result_path"):
+        if path := getattr(job, key):
+            yield from ((f"endpoint.job.{key}", problem) for problem in path_faults(path))
+            others = [f"{{{name}}}" for name in placeholders(path) if name not in provided]
+            yield from placeholder_faults(point, f"endpoint.job.{key}", others)
+            if "job" not in placeholders(path):
+                yield f"endpoint.job.{key}", "must place the job's id, as {job}."
+    for key in ("done_when", "failed_when"):
+        if source := getattr(job, key):
+            yield from ((f"endpoint.job.{key}", problem) for problem in rule_faults(source, REPLY_VARIABLES))
+
+
+class Follower:
+    """Once a job is accepted, only the job's own state says that it failed. Not being able to ask is another matter."""
+
+    def __init__(self, job: Job, call: Call, base: str, send: Callable[[HttpRequest], Awaitable[HttpResponse]]) -> None:
+        self._job, self._call, self._base, self._send = job, call, base, send
+
+    async def accepted(self, submitted: HttpRequest, response: HttpResponse) -> HttpResponse | Pending:
+        reply, job = await _read(response), self._job
+        self._check_for_failure(reply)
+        progress: Document = {"until": time.time() + job.expires_s}
+        if job.id and type(found := _search(job.id, reply.body)) in (str, int):
+            return self._waiting(progress | {"id": found}, response)
+        if not job.id and "Location" in response.headers:
+            return self._waiting(progress | {"url": _within_origin(submitted, response)}, response)
+        if self._holds(job.done_when, reply):
+            return response
+        raise failures.unreadable("does not name a job to follow")
+
+    async def poll(self, progress: Document) -> HttpResponse | Pending:
+        job = self._job
+        try:
+            response = await self._ask(job.path, progress)
+            reply = await _read(response)
+        except SystemFailure as failure:
+            raise self._cannot_tell(failure, progress) from None
+        self._check_for_failure(reply)
+        if not self._holds(job.done_when, reply):
+            if time.time() > progress["until"]:
+                raise self._overdue()
+            return self._waiting(progress, response)
+        try:
+            return await self._ask(job.result_path, progress) if job.result_path else response
+        except SystemFailure as failure:
+            raise self._cannot_tell(failure, progress) from None
+
+    async def _ask(self, path: str, progress: Document) -> HttpResponse:
+        response = await self._send(self._request(path, progress))
+        if response.status >= 400:
+            raise failures.from_status(response.status, None, response.retry_after_s)
+        return response
+
+    def _request(self, path: str, progress: Document) -> HttpRequest:
+        """With the endpoint's headers and bound values, which often say whose job it is."""
+        call = self._call
+        endpoint = HttpEndpoint(path=path or "/", headers=call.endpoint.headers)
+        named = {name: value for name in endpoint.templated if (value := dig(call.params, name)) is not ABSENT}
+        asking = replace(
+            call,
+            point=call.point.model_copy(update={"mapper": {}}),
+            endpoint=endpoint,
+            params=named | ({"job": progress["id"]} if path else {}),
+            bound={key: value for key, value in call.bound.items() if not key.startswith("body")},
+        )
+        try:
+            request = build_request(self._base, asking)
+        except ReachError:
+            raise failures.unreadable("names a job that cannot be put in a URL") from None
+        if not path:
+            url = URL(progress["url"], encoded=True)
+            request.url = str(url.with_query(None))
+            request.query += [pair for pair in url.query.items() if pair[0] not in dict(request.query)]
+        return request
+
+    def _waiting(self, progress: Document, response: HttpResponse) -> Pending:
+        return Pending(progress, max(self._job.interval_s, min(response.retry_after_s or 0, 3600)))
+
+    def _holds(self, source: str, reply: Reply) -> bool:
+        with suppress(RuleError):  # A field that is not there yet.
+            return rule(source).holds({"body": reply.body, "status": reply.status, "params": self._call.params})
+        return False
+
+    def _check_for_failure(self, reply: Reply) -> None:
+        if self._job.failed_when and self._holds(self._job.failed_when, reply):
+            raise failures.rejected(reply.body, "The job failed.")
+
+    def _cannot_tell(self, failure: SystemFailure, progress: Document) -> SystemFailure:
+        if time.time() > progress["until"]:
+            return self._overdue()
+        if failure.code.retryable or failure.code == Code.UPSTREAM_DENIED:  # The owner may mend the credential.
+            return failures.no_answer("cannot say how the job stands", **failure.extra)
+        return _lost(f"The job was accepted, but asking after it failed: {failure.message}")
+
+    def _overdue(self) -> SystemFailure:
+        return _lost(f"The job was accepted, but was not seen to end within {self._job.expires_s:g} s.")
+
+
+def _lost(message: str) -> SystemFailure:
+    return SystemFailure(Code.UPSTREAM_REJECTED, message, Effect.UNKNOWN, "The system's owner must look at it.")
+
+
+async def _read(response: HttpResponse) -> Reply:
+    return await by_weight(len(response.content), lambda: read_reply(response))
+
+
+def _search(expression: str, body: Any) -> Any:
+    with suppress(jmespath.exceptions.JMESPathError):
+        return jmespath.search(expression, body)
+    return None
+
+
+def _within_origin(submitted: HttpRequest, response: HttpResponse) -> str:
+    return str(redirect_target(URL(submitted.url, encoded=True), response).with_fragment(None))

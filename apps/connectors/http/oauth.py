@@ -1,0 +1,92 @@
+"""OAuth 2 client credentials: one access token for each system in each process, fetched when it is needed."""
+
+import asyncio
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import parse_qsl, quote_plus, urlencode, urlsplit
+
+from yarl import URL
+
+from apps.connectors import failures
+from apps.connectors.failures import Effect
+from apps.connectors.http.auth import basic_token
+from apps.connectors.http.client import HttpClient, HttpResponse, before_sending
+from apps.connectors.http.request import HttpRequest
+from apps.core import codec
+from apps.core.codec import Document
+from apps.registry.specs import Auth
+
+USUAL_LIFETIME_S = 3600
+REFUSAL_LASTS_S = 5  # A wrong secret must not be tried by every call: servers lock the client out.
+
+
+class AccessTokens:
+    def __init__(self, auth: Auth, secret: str, client: HttpClient, on_change: Callable[[], object]) -> None:
+        self._auth, self._secret, self._client, self._on_change = auth, secret, client, on_change
+        self._token, self._good_until, self._refused_until, self._refusal = "", 0.0, 0.0, ""
+        self._lock = asyncio.Lock()
+        self._basic = basic_token(quote_plus(auth.client_id), quote_plus(secret))
+        self._recent: deque[str] = deque(maxlen=3)
+
+    @property
+    def spellings(self) -> list[str]:
+        return [self._basic, *self._recent]
+
+    async def get(self, deadline: float, refused: str = "") -> str:
+        """`refused` is a token that the system answered with 401. Calls that wait together share one fetch."""
+        if not self._is_good(refused):
+            async with before_sending(deadline, "an access token"), self._lock:
+                if not self._is_good(refused):
+                    await self._fetch(deadline)
+        return self._token
+
+    def _is_good(self, refused: str) -> bool:
+        return self._token != refused and time.monotonic() < self._good_until
+
+    async def _fetch(self, deadline: float) -> None:
+        self._good_until, asked_at = 0, time.monotonic()
+        if asked_at >= self._refused_until:
+            response = await self._client.send(self._request(), deadline, may_resend=True)
+            if response.status >= 500 or response.status in (408, 429):
+                raise failures.unreachable(f"its token service answered {response.status}")
+            grant = _document(response)
+            if response.status == 200 and re.fullmatch(r"[!-~]+", token := str(grant.get("access_token") or "")):
+                lifetime_s = _lifetime_s(grant)
+                self._token, self._good_until = token, asked_at + lifetime_s - min(60, lifetime_s / 10)
+                self._recent.append(token)
+                self._on_change()
+                return
+            # Only the standard's error code: the description may quote the credential.
+            code = re.fullmatch(r"[a-z_]{1,40}", str(grant.get("error", "")))
+            self._refusal = f"the token service gave no token ({code[0] if code else response.status})"
+            self._refused_until = time.monotonic() + REFUSAL_LASTS_S
+        raise failures.denied(self._refusal, Effect.NONE)
+
+    def _request(self) -> HttpRequest:
+        auth, parts = self._auth, urlsplit(self._auth.token_url)
+        url = str(URL(parts._replace(query="", fragment="").geturl()))
+        request = HttpRequest("POST", url, parse_qsl(parts.query))
+        form = {"grant_type": "client_credentials", "scope": auth.scope, "audience": auth.audience}
+        if auth.client_auth == "basic":
+            request.headers["Authorization"] = f"Basic {self._basic}"
+        else:
+            form |= {"client_id": auth.client_id, "client_secret": self._secret}
+        request.headers["Content-Type"] = "application/x-www-form-urlencoded"
+        request.body = urlencode({name: value for name, value in form.items() if value}).encode()
+        return request
+
+
+def _document(response: HttpResponse) -> Document:
+    with suppress(ValueError):
+        if isinstance(body := codec.decode(response.content), dict):
+            return body
+    return {}
+
+
+def _lifetime_s(grant: Document) -> float:
+    with suppress(KeyError, TypeError, ValueError):
+        return float(grant["expires_in"])
+    return USUAL_LIFETIME_S

@@ -1,0 +1,127 @@
+"""What every protocol over HTTP shares: the system's address, credential, certificates and health check."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from apps.connectors import failures
+from apps.connectors.base import Connector, EndpointT, Fault, PayloadT, RawT
+from apps.connectors.failures import Effect
+from apps.connectors.http import auth as credentials
+from apps.connectors.http.client import HttpClient, HttpResponse
+from apps.connectors.http.endpoint import CONTROL_CHARACTER, path_faults
+from apps.connectors.http.oauth import AccessTokens
+from apps.connectors.http.request import HttpRequest, base_of
+from apps.connectors.tls import TlsOptions
+from apps.core import codec
+from apps.core.masking import looks_secret
+from apps.registry.specs import SystemSpec
+
+HEALTH_TIMEOUT_S = 5
+
+
+class OverHttp(Connector[EndpointT, PayloadT, RawT]):
+    Options = TlsOptions
+    schemes = ("http", "https")
+    auth_types = tuple(credentials.KEYS)
+
+    def __init__(self, system: SystemSpec, secret: str = "") -> None:
+        super().__init__(system, secret)
+        self.client, self._tokens, auth = HttpClient(_tls(system)), None, self.system.auth
+        if auth and auth.type == "oauth2":
+            # A private CA is the system's; a token service on another host may have a public one.
+            is_apart = urlsplit(auth.token_url).hostname != urlsplit(system.url).hostname
+            self._token_client = HttpClient(_tls(system), also_public_authorities=is_apart)
+            self._tokens = AccessTokens(auth, secret, self._token_client, lambda: vars(self).pop("secrets", None))
+
+    @cached_property
+    def base(self) -> str:
+        """The system's url without a last slash, for paths to be added to."""
+        return base_of(self.system.url)
+
+    @cached_property
+    def url(self) -> str:
+        return self.base + "/" * urlsplit(self.system.url).path.endswith("/")
+
+    @cached_property
+    def base_query(self) -> list[tuple[str, str]]:
+        return parse_qsl(urlsplit(self.system.url).query, keep_blank_values=True)
+
+    @classmethod
+    def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
+        yield from super().system_faults(system)
+        if any(looks_secret(name) for name, _ in parse_qsl(system.url.partition("?")[2])):
+            yield "url", "must not hold a credential; use auth with type api_key and query."
+        if system.auth:
+            yield from credentials.auth_faults(system.auth)
+        if system.health and system.health.path:
+            yield from (("health.path", problem) for problem in path_faults(system.health.path))
+        yield from _tls(system).tls_faults(uses_tls=system.url.lower().startswith("https:"))
+
+    @classmethod
+    def local_resources(cls, system: SystemSpec) -> list[str]:
+        return _tls(system).files
+
+    @staticmethod
+    def post(url: str, document: Any, **headers: str) -> HttpRequest:
+        request = HttpRequest("POST", url, body=codec.encode(document))
+        request.headers.update({"Content-Type": "application/json", **headers})
+        return request
+
+    async def send(self, request: HttpRequest, deadline: float, *, may_resend: bool) -> HttpResponse:
+        """Sends a copy of `request` with the system's own query and credential."""
+        secret = await self._tokens.get(deadline) if self._tokens else self.secret
+        response = await self.client.send(self._authorized(request, secret), deadline, may_resend=may_resend)
+        if response.status == 401 and self._tokens:  # It was not carried out; the token may have been withdrawn.
+            secret = await self._tokens.get(deadline, refused=secret)
+            response = await self.client.send(self._authorized(request, secret), deadline, may_resend=may_resend)
+        return response
+
+    def _authorized(self, request: HttpRequest, secret: str) -> HttpRequest:
+        fixed = dict(self.base_query)
+        query = [*self.base_query, *(pair for pair in request.query if pair[0] not in fixed)]
+        request = replace(request, query=query, headers=request.headers.copy())
+        if auth := self.system.auth:
+            if auth.type != "hmac" and CONTROL_CHARACTER.search(secret):
+                raise failures.denied("it holds a line break", Effect.NONE)
+            credentials.authorize(request, auth, secret)
+        return request
+
+    def weight(self, raw: RawT) -> int:
+        return len(raw.content) if isinstance(raw, HttpResponse) else 0
+
+    def describe(self, payload: PayloadT) -> Any:
+        if not isinstance(payload, HttpRequest):
+            return super().describe(payload)
+        body = payload.body.decode(errors="replace") if payload.body else None
+        return {"method": payload.method, "url": payload.full_url, "headers": dict(payload.headers), "body": body}
+
+    async def check_health(self) -> None:
+        """With no health path, any answer but a server error shows that the system is there."""
+        path = self.system.health.path if self.system.health else ""
+        path, _, query = path.partition("?")
+        request = HttpRequest("GET", base_of(self.base + path) if path else self.base, parse_qsl(query))
+        request.url += "/" if path.endswith("/") else ""
+        response = await self.send(request, asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S, may_resend=True)
+        if response.status >= (400 if path else 500) and response.status not in (429, 501):
+            raise failures.from_status(response.status)
+
+    async def close(self) -> None:
+        await self.client.close()
+        if self._tokens:
+            await self._token_client.close()
+
+    def secret_spellings(self) -> list[str]:
+        auth, spellings = self.system.auth, super().secret_spellings()
+        if auth and auth.type == "basic":
+            password = "" if auth.username else self.secret.partition(":")[2]
+            spellings += [credentials.basic_token(auth.username, self.secret), password]
+        return spellings + (self._tokens.spellings if self._tokens else [])
+
+
+def _tls(system: SystemSpec) -> TlsOptions:
+    """A protocol may have further options."""
+    return TlsOptions(**{name: value for name, value in system.options.items() if name in TlsOptions.model_fields})

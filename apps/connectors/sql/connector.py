@@ -1,0 +1,159 @@
+"""An owner's SQL statement as a ReachPoint, on PostgreSQL, MySQL, MariaDB or SQLite."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from django.conf import settings
+from pydantic import Field
+
+from apps.connectors import failures
+from apps.connectors.base import Connector, Fault, Invocation, Reply
+from apps.connectors.lanes import HEALTH_TIMEOUT_S, Lane, Turn, login, login_faults
+from apps.connectors.placing import document, placing_faults
+from apps.connectors.sql.database import Address, Database, Job
+from apps.connectors.sql.mysql import MySql
+from apps.connectors.sql.postgresql import PostgreSql
+from apps.connectors.sql.rows import Rows
+from apps.connectors.sql.sqlite import Sqlite
+from apps.connectors.sql.statement import DIALECTS, Query, Statement, statement
+from apps.connectors.tls import TlsOptions
+from apps.core.call import Action
+from apps.core.names import nearest
+from apps.core.shapes import Shape
+from apps.core.specs import Spec, Text
+from apps.registry.specs import PointSpec, SystemSpec
+
+DATABASES: dict[str, type[Database]] = {
+    "postgresql": PostgreSql,
+    "postgres": PostgreSql,
+    "mysql": MySql,
+    "mariadb": MySql,
+    "sqlite": Sqlite,
+}
+# Drivers have URL options that name another host, a socket or a local file. None of those is passed on.
+URL_OPTIONS = {"sslmode": ("disable", "prefer", "require", "verify-ca", "verify-full"), "charset": ("utf8mb4",)}
+
+
+class SqlEndpoint(Spec):
+    statement: Text = Field(
+        title="Statement",
+        description="One statement. :name is a parameter; [[ and status = :status ]] is left out when it is absent.",
+    )
+    one: bool = Field(
+        False,
+        title="Exactly one row",
+        description="Answer with the row itself. With none or several, the call fails and a write is undone.",
+    )
+    max_rows: int = Field(1000, ge=1, le=100_000, title="Most rows", description="A longer result is cut and marked.")
+
+
+class SqlOptions(TlsOptions):
+    pool_size: int = Field(10, ge=1, le=200, title="Connections", description="The most that one worker opens.")
+
+
+class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
+    label = "SQL database"
+    Endpoint = SqlEndpoint
+    Options = SqlOptions
+    schemes = tuple(DATABASES)
+    auth_types = ("basic",)
+
+    def __init__(self, system: SystemSpec, secret: str = "") -> None:
+        super().__init__(system, secret)
+        self._kind = DATABASES[urlsplit(system.url).scheme]
+        connect = partial(self._kind, _address(system, secret))
+        self._lane = Lane(system.name, SqlOptions(**system.options).pool_size, connect)
+
+    @classmethod
+    def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
+        if faults := list(super().system_faults(system)):
+            yield from faults
+            return
+        parts, address = urlsplit(system.url), _address(system)
+        kind = DATABASES[parts.scheme]
+        for name, value in parse_qsl(parts.query, keep_blank_values=True):
+            if kind is Sqlite or value not in URL_OPTIONS.get(name, ()):
+                modes = ", ".join(URL_OPTIONS["sslmode"])
+                yield "url", f"cannot carry the option {name}. Only a server's sslmode can be set, to one of: {modes}."
+        if not address.database:
+            yield "url", "must end with the database's name."
+        yield from login_faults(system)
+        yield from address.tls.tls_faults(uses_tls=kind is not Sqlite and address.sslmode not in ("disable", "prefer"))
+        yield from kind.address_faults(address)
+
+    @classmethod
+    def local_resources(cls, system: SystemSpec) -> list[str]:
+        return [system.url] * system.url.lower().startswith("sqlite:") + SqlOptions(**system.options).files
+
+    @classmethod
+    def point_faults(cls, point: PointSpec, endpoint: SqlEndpoint) -> Iterator[Fault]:
+        yield from placing_faults(point, "sql")
+        # Dialects differ in how they quote. The system's own reading is checked again on each call.
+        readings = (list(_statement_faults(point, statement(endpoint.statement, dialect))) for dialect in DIALECTS)
+        yield from min(readings, key=len)
+
+    @classmethod
+    def default_action(cls, endpoint: SqlEndpoint) -> Action:
+        return "read"
+
+    def validate_payload(self, call: Invocation[SqlEndpoint]) -> Job:
+        endpoint = call.endpoint
+        read = statement(endpoint.statement, self._kind.dialect)
+        if read.faults:
+            raise failures.rejected(None, f"The ReachPoint's statement {read.faults[0]}")
+        query, most_rows = read.render(document(call, "sql")), 1 if endpoint.one else endpoint.max_rows
+        return Job(query, call.point.action == "read", most_rows, settings.REACH_MAX_REPLY_BYTES, endpoint.one)
+
+    async def execute(self, payload: Job, call: Invocation[SqlEndpoint]) -> Rows:
+        return await self._run(payload, call.deadline)
+
+    async def _run(self, job: Job, deadline: float) -> Rows:
+        def begin(database: Database, turn: Turn) -> None:
+            with database.explained():
+                database.start(job.is_read, turn.remaining_s)
+
+        return await self._lane.run(begin, lambda database, turn: database.transact(job, turn), deadline)
+
+    def normalize_response(self, raw: Rows, call: Invocation[SqlEndpoint]) -> Reply:
+        items = raw.items if raw.affected is None else [{"rows_affected": raw.affected}]
+        is_idle_write = call.point.action != "read" and raw.affected == 0
+        notices = ["The statement matched no rows, so nothing was changed."] * is_idle_write
+        return Reply(
+            items[0] if call.endpoint.one else items, size=raw.size, is_partial=raw.is_partial, notices=notices
+        )
+
+    def weight(self, raw: Rows) -> int:
+        return raw.size
+
+    def describe(self, payload: Job) -> Any:
+        return {"statement": payload.query.text, "values": payload.query.values, "read_only": payload.is_read}
+
+    async def check_health(self) -> None:
+        job = Job(Query("select 1", [], "select"), is_read=True, most_rows=1, most_bytes=1000)
+        await self._run(job, asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S)
+
+    async def close(self) -> None:
+        await self._lane.close()
+
+
+def _address(system: SystemSpec, secret: str = "") -> Address:
+    parts, tls = urlsplit(system.url), SqlOptions(**system.options)
+    sslmode = dict(parse_qsl(parts.query)).get("sslmode", "verify-full" if tls.files else "prefer")
+    return Address(parts.hostname or "", parts.port, unquote(parts.path[1:]), *login(system, secret), sslmode, tls)
+
+
+def _statement_faults(point: PointSpec, read: Statement) -> Iterator[Fault]:
+    yield from (("endpoint.statement", problem) for problem in read.faults)
+    bound = {key.removeprefix("sql.") for key in point.bind}
+    mapped = {target.removeprefix("sql.") for target in point.mapper.values()}
+    known = (Shape(point.params_schema).properties.keys() - point.mapper.keys()) | bound | mapped
+    for name in sorted(read.names - known):
+        yield "endpoint.statement", f"names :{name}, which is no parameter.{nearest(name, known)}"
+    for name in sorted((bound | mapped) - read.names):
+        yield "bind" if name in bound else "mapper", f"the statement has no :{name}."
+    for name in sorted(bound):
+        if any(part.names - bound for part in read.optional_parts_with(name)):
+            yield f"bind.sql.{name}", "stands in an [[ optional part ]], so an agent could leave it out."

@@ -1,0 +1,147 @@
+"""What the three databases have in common: their address, and one statement in one transaction."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from apps.connectors import failures
+from apps.connectors.base import Fault
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.lanes import Session, Turn
+from apps.connectors.sql.rows import Rows
+from apps.connectors.sql.statement import Dialect, Query
+from apps.connectors.tls import TlsOptions
+from apps.core.errors import Code
+
+# Whatever name, proxy or replica it is reached by, a gateway's store has these tables.
+STORE_TABLES = "('audit_head', 'registry_reachpoint', 'calls_call')"
+OWN_STORE = "is the gateway's own store, which no ReachPoint may read or write."
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int | None
+    database: str
+    user: str
+    password: str = field(repr=False)
+    sslmode: str
+    tls: TlsOptions
+
+
+@dataclass(frozen=True)
+class Job:
+    query: Query
+    is_read: bool
+    most_rows: int
+    most_bytes: int
+    wants_one: bool = False
+
+
+class Database(Session):
+    """Making one connects."""
+
+    dialect: ClassVar[Dialect]
+    errors: ClassVar[tuple[type[Exception], ...]]
+    undoes_lost_work: ClassVar[bool] = True  # Nothing lasts of a transaction whose connection is lost.
+
+    @abstractmethod
+    def __init__(self, address: Address, patience_s: float) -> None: ...
+
+    @classmethod
+    def address_faults(cls, address: Address) -> Iterator[Fault]:
+        return iter(())
+
+    @abstractmethod
+    def start(self, is_read: bool, seconds: float) -> None:
+        """Opens a transaction, in which the database itself enforces both arguments."""
+
+    @abstractmethod
+    def run(self, job: Job) -> Rows: ...
+
+    @abstractmethod
+    def send(self, command: str) -> None: ...
+
+    @abstractmethod
+    def explain(self, error: Exception) -> SystemFailure:
+        """For a transaction that is then undone. It also notes whether the connection is still sound."""
+
+    def left_changes(self, job: Job, failure: SystemFailure) -> bool:
+        """After a rollback."""
+        return False
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except self.errors as error:
+            raise self.explain(error) from None
+
+    def refuse_store(self, matching_tables: int) -> None:
+        if matching_tables > STORE_TABLES.count(","):
+            self.close()
+            raise failures.denied(f"its database {OWN_STORE.removesuffix('.')}", Effect.NONE)
+
+    def transact(self, job: Job, turn: Turn) -> Rows:
+        try:
+            if not (job.is_read or self.undoes_lost_work):
+                turn.become_irrevocable()
+            with self.explained():
+                rows = self.run(job)
+            _check(job, rows)
+            if not job.is_read:
+                turn.become_irrevocable()
+        except SystemFailure as failure:
+            self._roll_back()
+            if not job.is_read and self.left_changes(job, failure):
+                failure.effect = Effect.UNKNOWN
+            raise
+        except Exception:
+            self.is_sound = False
+            raise
+        if job.is_read:
+            self._roll_back()
+        else:
+            self._commit()
+        return rows
+
+    def _commit(self) -> None:
+        try:
+            with self.explained():
+                self.send("commit")
+        except SystemFailure:
+            if not self.is_sound:
+                raise failures.no_answer("did not confirm the commit") from None
+            self._roll_back()
+            raise
+
+    def _roll_back(self) -> None:
+        try:
+            if self.is_sound:
+                self.send("rollback")
+        except self.errors:
+            self.is_sound = False
+
+
+def _check(job: Job, rows: Rows) -> None:
+    if rows.is_partial and not rows.items and (job.is_read or job.wants_one):
+        failure = failures.too_large(job.most_bytes)
+        failure.effect = Effect.REJECTED
+        raise failure
+    count = len(rows.items) + rows.is_partial if rows.affected is None else rows.affected
+    if job.wants_one and count == 0:
+        raise failures.from_status(404)
+    if job.wants_one and count > 1:
+        raise failures.rejected(None, "The statement matched several rows where one was expected. Nothing was changed.")
+
+
+def passing(cause: str) -> SystemFailure:
+    message = f"The database {cause}. Nothing was changed."
+    return SystemFailure(Code.UNAVAILABLE, message, Effect.NONE, "Try again later.")
+
+
+def read_only() -> SystemFailure:
+    message = "The statement writes, but it runs read-only. A ReachPoint that writes must declare action: write."
+    return failures.rejected(None, message)

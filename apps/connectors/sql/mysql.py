@@ -1,0 +1,142 @@
+import math
+import socket
+import ssl
+from functools import partial
+from typing import Any
+
+import pymysql
+from pymysql.constants import CLIENT, ER, FIELD_TYPE
+from pymysql.converters import conversions
+from pymysql.cursors import SSCursor
+
+from apps.connectors import failures
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.lanes import dial_any, out_of_time
+from apps.connectors.sql.database import Address, Database, Job, passing, read_only
+from apps.connectors.sql.rows import Rows, collect
+from apps.connectors.sql.statement import MYSQL
+from apps.core import codec
+
+PORT = 3306
+LONGEST_SILENCE_S = 610
+_READ_ONLY, _ACCOUNT_LOCKED, _NO_PASSWORD = 1792, (3118, 4151), 1698
+_DENIED = (
+    *(ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, ER.BAD_DB_ERROR, ER.HOST_NOT_PRIVILEGED, _NO_PASSWORD),
+    *(ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR, ER.PROCACCESS_DENIED_ERROR, *_ACCOUNT_LOCKED),
+    ER.SPECIFIC_ACCESS_DENIED_ERROR,
+)
+_TIMED_OUT = (ER.STATEMENT_TIMEOUT, ER.QUERY_TIMEOUT, ER.LOCK_WAIT_TIMEOUT, ER.QUERY_INTERRUPTED)
+_CONNECTION_ENDED = (0, ER.SERVER_SHUTDOWN, ER.NET_PACKET_TOO_LARGE, 1927, 4031, *range(2000, 3000))
+_CONVERSIONS: Any = conversions | {
+    FIELD_TYPE.TIME: str,
+    FIELD_TYPE.JSON: codec.decode,
+    FIELD_TYPE.BIT: int.from_bytes,
+}
+
+
+class MySql(Database):
+    dialect = MYSQL
+    errors = (pymysql.Error, OSError)
+    undoes_lost_work = False  # MyISAM tables, and procedures that commit.
+
+    def __init__(self, address: Address, patience_s: float) -> None:
+        self._connection: Any = pymysql.Connection(
+            host=address.host,
+            user=address.user or "root",
+            password=address.password.encode(),
+            database=address.database,
+            charset="utf8mb4",
+            conv=_CONVERSIONS,
+            client_flag=CLIENT.FOUND_ROWS,  # An update that sets what was already there still matched its row.
+            read_timeout=patience_s,
+            write_timeout=LONGEST_SILENCE_S,
+            defer_connect=True,
+            ssl_disabled=address.sslmode == "disable",
+            ssl=_tls(address),
+        )
+        dial_any(address.host, partial(self._connect, address.port or PORT, patience_s))
+        self._connection._read_timeout = LONGEST_SILENCE_S  # From here on, `abort` keeps the deadline.
+        self._is_mariadb, self._warnings = "MariaDB" in self._connection.get_server_info(), 0
+
+    def _connect(self, port: int, patience_s: float, ip: str) -> None:
+        try:
+            dialled = socket.create_connection((ip, port), patience_s)
+            dialled.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.wire = dialled.dup()
+            self._connection.connect(dialled)
+        except self.errors as error:
+            self.close()
+            if _number(error) in _DENIED:
+                raise failures.denied("the user, the password or the database's name is refused", Effect.NONE) from None
+            cause = "its TLS certificate or handshake was not accepted" if "SSL" in str(error) else "no connection"
+            raise failures.unreachable(cause) from None
+
+    def start(self, is_read: bool, seconds: float) -> None:
+        """Autocommit is off, so the statement opens the transaction."""
+        if self._is_mariadb:
+            limits = f"max_statement_time = {seconds:.3f}, tx_read_only = {is_read:d}"
+        else:
+            limits = f"max_execution_time = {math.ceil(seconds * 1000)}, transaction_read_only = {is_read:d}"
+        self.send(f"set session {limits}, innodb_lock_wait_timeout = {math.ceil(seconds)}, autocommit = 0")
+
+    def run(self, job: Job) -> Rows:
+        cursor = self._connection.cursor(SSCursor)
+        try:
+            cursor.execute(job.query.text, job.query.values)
+            if cursor.description is None:
+                rows = Rows(affected=cursor.rowcount)
+            else:
+                rows = collect(cursor, cursor, job.most_rows, job.most_bytes)
+            if rows.is_partial and job.is_read:
+                self.abort()  # The protocol has no way to stop a result but to hang up.
+            else:
+                cursor.close()
+            return rows
+        finally:
+            # Otherwise both would try to read the rest when they are collected.
+            cursor.connection = None
+            if result := self._connection._result:
+                result.unbuffered_active = False
+
+    def send(self, command: str) -> None:
+        with self._connection.cursor() as cursor:
+            cursor.execute(command)
+            self._warnings = cursor.warning_count
+
+    def left_changes(self, job: Job, failure: SystemFailure) -> bool:
+        # A rollback warns only when it could not undo everything.
+        return not self.is_sound or bool(self._warnings) or (job.query.verb == "call" and failure.is_outage)
+
+    def explain(self, error: Exception) -> SystemFailure:
+        number = _number(error)
+        if number in _CONNECTION_ENDED or not self.is_sound:
+            self.is_sound = False
+            return passing("broke off the connection")
+        if number in _TIMED_OUT:
+            return out_of_time()
+        if number == _READ_ONLY:
+            return read_only()
+        if number in _DENIED:
+            return failures.denied("the database does not permit this statement")
+        if number in (ER.LOCK_DEADLOCK, ER.OPTION_PREVENTS_STATEMENT, ER.OUT_OF_RESOURCES, ER.RECORD_FILE_FULL):
+            return passing(f"could not run the statement now (error {number})")
+        return failures.rejected(str(error.args[-1]), "The database rejected the statement.")
+
+    def disconnect(self) -> None:
+        self._connection.close()
+
+
+def _number(error: Exception) -> int:
+    is_numbered = isinstance(error, pymysql.Error) and error.args and isinstance(error.args[0], int)
+    return int(error.args[0]) if is_numbered else 0
+
+
+def _tls(address: Address) -> ssl.SSLContext | None:
+    """With none, the driver uses TLS if the server offers it."""
+    if address.sslmode in ("disable", "prefer"):
+        return None
+    context = address.tls.context()
+    context.check_hostname = address.sslmode == "verify-full"
+    if address.sslmode == "require" and not address.tls.ca_file:
+        context.verify_mode = ssl.CERT_NONE
+    return context

@@ -1,0 +1,144 @@
+import math
+import os
+import socket
+import ssl
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any, cast
+
+import psycopg
+from django.conf import settings
+from psycopg.abc import Buffer
+from psycopg.adapt import AdaptersMap, Loader
+from psycopg.pq import Format
+from psycopg.types.string import TextLoader
+
+from apps.connectors import failures
+from apps.connectors.base import Fault
+from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.lanes import dial_any, is_same_host, out_of_time
+from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, Job, passing, read_only
+from apps.connectors.sql.rows import Rows, collect
+from apps.connectors.sql.statement import POSTGRESQL
+
+PORT = 5432
+ROWS_AT_A_TIME = 100
+_NO_FILE = "/nonexistent"
+_DENIALS = ("authentication failed", "password", "pg_hba.conf", "does not exist", "permission denied", "not permitted")
+
+
+class _MomentLoader(Loader):
+    """As text where Python has no such moment: `infinity`, 24:00, or a year BC."""
+
+    def __init__(self, oid: int, context: Any = None) -> None:
+        super().__init__(oid, context)
+        self._usual = cast(Any, psycopg.adapters.get_loader(oid, Format.TEXT))(oid, context)
+
+    def load(self, data: Buffer) -> Any:
+        try:
+            return self._usual.load(data)
+        except psycopg.DataError:
+            return bytes(data).decode()
+
+
+_ADAPTERS = AdaptersMap(psycopg.adapters)
+for _type in psycopg.postgres.types:
+    if _type.name in ("date", "time", "timetz", "timestamp", "timestamptz"):
+        _ADAPTERS.register_loader(_type.oid, _MomentLoader)
+    elif _type.name == "interval" or _type.name.endswith("range"):  # Python would make a month 30 days.
+        _ADAPTERS.register_loader(_type.oid, TextLoader)
+
+
+class PostgreSql(Database):
+    dialect = POSTGRESQL
+    errors = (psycopg.Error,)
+
+    def __init__(self, address: Address, patience_s: float) -> None:
+        self._connection = dial_any(address.host, partial(_connect, address, patience_s))
+        self.wire = socket.socket(fileno=os.dup(self._connection.fileno()))
+        self._is_checked = False
+
+    @classmethod
+    def address_faults(cls, address: Address) -> Iterator[Fault]:
+        store: Any = getattr(settings, "DATABASES", {}).get("default", {})
+        is_alike = (address.database, address.port or PORT) == (store.get("NAME"), int(store.get("PORT") or PORT))
+        if is_alike and is_same_host(address.host, store.get("HOST") or "localhost"):
+            yield "url", OWN_STORE
+
+    def start(self, is_read: bool, seconds: float) -> None:
+        if not self._is_checked:
+            tables = self._connection.execute(f"select distinct relname from pg_class where relname in {STORE_TABLES}")
+            self.refuse_store(tables.rowcount)
+            self._is_checked = True
+        self.send(f"begin {'read only' * is_read}; set local statement_timeout = {math.ceil(seconds * 1000)}")
+
+    def run(self, job: Job) -> Rows:
+        cursor, query = psycopg.RawCursor(self._connection), job.query
+        if job.is_read:
+            stream = cursor.stream(query.text, query.values, size=ROWS_AT_A_TIME)
+            with closing(cast(Generator[Any, None, None], stream)) as found:  # Closing it early cancels the query.
+                return collect(found, cursor, job.most_rows, job.most_bytes)
+        cursor.execute(query.text, query.values)
+        if cursor.description is None:
+            return Rows(affected=cursor.rowcount if cursor.rowcount >= 0 else None)
+        return collect(cursor, cursor, job.most_rows, job.most_bytes)
+
+    def send(self, command: str) -> None:
+        self._connection.execute(command)
+
+    def explain(self, error: Exception) -> SystemFailure:
+        assert isinstance(error, psycopg.Error)
+        state = error.sqlstate or ""
+        if self._connection.closed or not self.is_sound:
+            self.is_sound = False
+            return passing("broke off the connection")
+        if state in ("57014", "55P03"):
+            return out_of_time()
+        if state == "25006":
+            return read_only()
+        if state == "42501":
+            return failures.denied("the database does not permit this statement")
+        if state[:2] in ("08", "40", "53", "57", "58", "XX") and state != "08P01":
+            return passing(f"could not run the statement now (SQLSTATE {state})")
+        # Not the detail, which quotes whole rows, hidden columns included.
+        return failures.rejected(error.diag.message_primary or str(error), "The database rejected the statement.")
+
+    def disconnect(self) -> None:
+        self.is_sound = False
+        self._connection.close()
+
+
+def _connect(address: Address, patience_s: float, ip: str) -> psycopg.Connection[Any]:
+    """Everything is stated, since libpq would fill gaps with the gateway's own PG* variables, .pgpass and keys."""
+    tls, verifies = address.tls, address.sslmode.startswith("verify")
+    try:
+        return psycopg.connect(
+            host=address.host,
+            hostaddr=ip,
+            port=address.port or PORT,
+            dbname=address.database,
+            user=address.user or "postgres",
+            password=address.password,
+            passfile=_NO_FILE,
+            options="",
+            gssencmode="disable",
+            require_auth="!gss,!sspi",
+            sslmode=address.sslmode,
+            sslrootcert=tls.ca_file or (ssl.get_default_verify_paths().cafile if verifies else _NO_FILE),
+            sslcert=tls.client_cert_file or _NO_FILE,
+            sslkey=tls.client_key_file or tls.client_cert_file or _NO_FILE,
+            connect_timeout=math.ceil(patience_s),
+            client_encoding="utf8",
+            application_name="agent-reach",
+            autocommit=True,
+            prepare_threshold=None,  # Poolers such as PgBouncer may not keep prepared statements.
+            context=_ADAPTERS,
+        )
+    except psycopg.Error as error:
+        # A refusal to connect carries no SQLSTATE, and its text names the address.
+        if "certificate" in str(error) or "support SSL" in str(error):
+            raise failures.unreachable("its TLS certificate or handshake was not accepted") from None
+        if any(words in str(error) for words in _DENIALS):
+            raise failures.denied("the user, the password or the database's name is refused", Effect.NONE) from None
+        raise failures.unreachable("no connection") from None

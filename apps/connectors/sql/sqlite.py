@@ -1,0 +1,79 @@
+import math
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from django.conf import settings
+
+from apps.connectors import failures
+from apps.connectors.base import Fault
+from apps.connectors.failures import SystemFailure
+from apps.connectors.lanes import out_of_time
+from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, Job, passing, read_only
+from apps.connectors.sql.rows import Rows, collect
+from apps.connectors.sql.statement import SQLITE
+
+_PASSING = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "CANTOPEN", "NOTADB", "CORRUPT")
+
+
+class Sqlite(Database):
+    dialect = SQLITE
+    errors = (sqlite3.Error,)
+
+    def __init__(self, address: Address, patience_s: float) -> None:
+        try:  # `rw` never makes the file, so a wrong path is not an empty database.
+            uri = f"{Path(address.database).as_uri()}?mode=rw"
+            self._connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+        except sqlite3.Error:
+            raise failures.unreachable("its file cannot be opened") from None
+        self._connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        self._is_checked = False
+
+    @classmethod
+    def address_faults(cls, address: Address) -> Iterator[Fault]:
+        if address.host or not address.database.startswith("/") or "\0" in address.database:
+            yield "url", "must name an absolute path, with four slashes: sqlite:////var/data/shop.db."
+            return
+        store = str(getattr(settings, "DATABASES", {}).get("default", {}).get("NAME", ""))
+        if store and os.path.realpath(address.database) == os.path.realpath(store):
+            yield "url", OWN_STORE
+
+    def start(self, is_read: bool, seconds: float) -> None:
+        self.send(f"pragma busy_timeout = {math.ceil(seconds * 1000)}")
+        if not self._is_checked:
+            tables = self._connection.execute(f"select name from sqlite_master where name in {STORE_TABLES}")
+            self.refuse_store(len(tables.fetchall()))
+            self.send("pragma foreign_keys = on")
+            self._is_checked = True
+        self.send(f"pragma query_only = {is_read:d}")
+        self.send("begin" if is_read else "begin immediate")
+
+    def run(self, job: Job) -> Rows:
+        with closing(self._connection.execute(job.query.text, job.query.values)) as cursor:
+            if cursor.description is not None:
+                return collect(cursor, cursor, job.most_rows, job.most_bytes)
+        return Rows(affected=self._connection.execute("select changes()").fetchone()[0])
+
+    def send(self, command: str) -> None:
+        self._connection.execute(command)
+
+    def explain(self, error: Exception) -> SystemFailure:
+        kind = [*getattr(error, "sqlite_errorname", "").split("_"), "", ""][1]
+        if kind == "INTERRUPT":
+            return out_of_time()
+        if kind == "READONLY":
+            return read_only()
+        if kind in _PASSING:
+            return passing(f"cannot be used now: {error}")
+        return failures.rejected(str(error), "The database rejected the statement.")
+
+    def abort(self) -> None:
+        super().abort()
+        with suppress(sqlite3.Error):
+            self._connection.interrupt()
+
+    def disconnect(self) -> None:
+        self.is_sound = False
+        self._connection.close()

@@ -1,0 +1,187 @@
+"""An owner's statement with its `:name` parameters and `[[ optional parts ]]`. Values never enter the text."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, Literal
+
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.errors import bad_params
+
+LONGEST_LIST = 10_000
+# Others could end the transaction, change the session for later calls, or open files.
+VERBS = (
+    "select",
+    "with",
+    "values",
+    "table",
+    "show",
+    "explain",
+    "insert",
+    "update",
+    "delete",
+    "merge",
+    "replace",
+    "call",
+)
+_NAME = r"[^\W\d]\w*"
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    quoted: str
+    comment: str
+    marker: str  # The driver's placeholder; {} is its number.
+    in_nothing: str
+    not_in_nothing: str
+
+
+POSTGRESQL = Dialect(
+    r"""\bE'(?:\\.|''|[^'\\])*'|'[^']*'|"[^"]*"|(?<!\w)(?P<tag>\$\w*\$).*?(?P=tag)""",
+    _COMMENT,
+    "${}",
+    "= any('{}')",
+    "<> all('{}')",
+)
+MYSQL = Dialect(
+    r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`""",
+    r"(?:--\s|\#)[^\n]*|/\*.*?\*/",
+    "%s",
+    "in (select 1 from dual where false)",
+    "not in (select 1 from dual where false)",
+)
+SQLITE = Dialect(r"""'[^']*'|"[^"]*"|`[^`]*`""", _COMMENT, "?", "in ()", "not in ()")
+DIALECTS = (POSTGRESQL, MYSQL, SQLITE)
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    use: Literal["value", "array", "null test", "in", "not in"]
+
+
+@dataclass
+class Part:
+    is_optional: bool
+    pieces: list[str | Slot] = field(default_factory=list)
+
+    @property
+    def names(self) -> set[str]:
+        return {piece.name for piece in self.pieces if isinstance(piece, Slot)}
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    values: list[Any]
+    verb: str
+
+
+class Statement:
+    def __init__(self, source: str, dialect: Dialect) -> None:
+        self._dialect, self.parts = dialect, [Part(False)]
+        self.faults: list[str] = []
+        blank = rf"(?>\s|{dialect.comment})"
+        first_word = re.match(rf"(?s)(?:{blank}|\()*+(\w*)", source)
+        self.verb = first_word[1].lower() if first_word else ""
+        if self.verb not in VERBS:
+            self.faults.append(f"must begin with one of: {', '.join(VERBS)}.")
+        tokens = (
+            rf"(?is){dialect.quoted}|{dialect.comment}"
+            rf"|\b(?P<not>not\s+)?in\s*(?:\(\s*:(?P<list>{_NAME})\s*\)|:(?P<bare_list>{_NAME}))"
+            rf"|(?<![:\w]):(?P<name>{_NAME})|(?P<open>(?<!\w)\[\[)|(?P<close>\]\](?!\]))"
+            rf"|(?P<end>;(?:{blank}|;)*+\Z)|(?P<second>;)|(?P<foreign>\$\d|%\(\w+\)s|[=,(]\s*\?)"
+        )
+        position = 0
+        for found in re.finditer(tokens, source):
+            self.parts[-1].pieces.append(source[position : found.start()])
+            self._take(found)
+            position = found.end()
+        self.parts[-1].pieces.append(source[position:])
+        if self.parts[-1].is_optional:
+            self.faults.append("has a [[ without its ]].")
+        if any(part.is_optional and not part.names for part in self.parts):
+            self.faults.append("has a [[ optional part ]] that names no parameter.")
+
+    def _take(self, found: re.Match[str]) -> None:
+        part = self.parts[-1]
+        if name := found["list"] or found["bare_list"]:
+            part.pieces.append(Slot(name, "not in" if found["not"] else "in"))
+        elif name := found["name"]:
+            before, after = found.string[: found.start()], found.string[found.end() :]
+            if re.match(r"(?i)\s+is\s+(not\s+)?null\b", after):
+                part.pieces.append(Slot(name, "null test"))
+            elif re.search(r"(?i)\b(any|all)\s*\(\s*\Z", before[-40:]) or re.match(r"::\w+\[\]", after):
+                part.pieces.append(Slot(name, "array"))
+            else:
+                part.pieces.append(Slot(name, "value"))
+        elif found["open"] and part.is_optional:
+            self.faults.append("has one [[ optional part ]] inside another.")
+        elif found["open"] or (found["close"] and part.is_optional):
+            self.parts.append(Part(bool(found["open"])))
+        elif found["second"]:
+            self.faults.append("must be one statement. For several, use a procedure or a flow.")
+        elif found["foreign"]:
+            self.faults.append("must write its parameters as :name.")
+        elif not found["end"]:
+            if re.fullmatch(rf"'%?(:{_NAME}|\{{{_NAME}\}})%?'", found[0]):
+                self.faults.append(f"has {found[0]}, which is only text. Write a parameter as :name, without quotes.")
+            part.pieces.append(found[0])
+
+    @property
+    def names(self) -> set[str]:
+        return {name for part in self.parts for name in part.names}
+
+    def render(self, given: Document) -> Query:
+        """An absent parameter is NULL, and leaves out the optional part that names it."""
+        values: list[Any] = []
+        text = [
+            self._filled(piece, given.get(piece.name), values) if isinstance(piece, Slot) else self._literal(piece)
+            for part in self.parts
+            if not part.is_optional or all(given.get(name) is not None for name in part.names)
+            for piece in (*part.pieces, " ")
+        ]
+        return Query("".join(text).strip(), values, self.verb)
+
+    def _literal(self, text: str) -> str:
+        return text.replace("%", "%%") if self._dialect is MYSQL else text
+
+    def _filled(self, slot: Slot, value: Any, values: list[Any]) -> str:
+        def marker(item: Any) -> str:
+            values.append(item)
+            return self._dialect.marker.format(len(values))
+
+        if slot.use == "null test":  # PostgreSQL could not tell a parameter's type here.
+            return "NULL" if value is None else "1"
+        if slot.use == "value" or (slot.use == "array" and not isinstance(value, list)):
+            return marker(self._adapted(slot.name, value))
+        items = [self._adapted(slot.name, item) for item in (value if isinstance(value, list) else [value])]
+        if len(items) > LONGEST_LIST:
+            raise bad_params([(slot.name, f"must have at most {LONGEST_LIST} items")])
+        if slot.use == "array":
+            is_numeric = any(isinstance(item, Decimal) for item in items)  # An array has one type.
+            return marker([Decimal(item) if is_numeric and isinstance(item, int) else item for item in items])
+        if not items:
+            return self._dialect.in_nothing if slot.use == "in" else self._dialect.not_in_nothing
+        return f"{slot.use} ({', '.join(map(marker, items))})"
+
+    def _adapted(self, name: str, value: Any) -> Any:
+        if isinstance(value, dict | list):
+            return codec.text(value)
+        if isinstance(value, str) and "\0" in value:
+            raise bad_params([(name, "must not hold a NUL character")])
+        if self._dialect is not SQLITE:  # As a float, 19.99 would make `balance - :amount` inexact.
+            return Decimal(repr(value)) if isinstance(value, float) else value
+        if isinstance(value, int) and not -(2**63) <= value < 2**63:
+            raise bad_params([(name, "must fit in 64 bits")])
+        return float(value) if isinstance(value, Decimal) else value
+
+    def optional_parts_with(self, name: str) -> Iterator[Part]:
+        return (part for part in self.parts if part.is_optional and name in part.names)
+
+
+statement = lru_cache(maxsize=4096)(Statement)

@@ -1,0 +1,86 @@
+import graphql
+import pytest
+
+from apps.connectors.graphql import GraphqlConnector
+from apps.connectors.testing import HttpKit
+from apps.core.errors import Invalid
+from tests.connectors.support import point, system
+
+SCHEMA = graphql.build_schema("""
+    type Order { id: ID!, note: String, carrier: String! }
+    input Change { note: String, by: String! }
+    type Query { order(id: ID!): Order }
+    type Mutation { annotate(id: ID!, change: Change!): Order }
+""")
+FIND = "query ($id: ID!) { order(id: $id) { id note } }"
+ANNOTATE = "mutation ($id: ID!, $change: Change!) { annotate(id: $id, change: $change) { %s } }"
+
+
+class TestKit(HttpKit):
+    connector = GraphqlConnector
+    system = {"auth": {"type": "bearer", "secret": "stored"}}
+    point = {"endpoint": {"query": FIND}, "params_schema": {"properties": {"id": {"type": "string"}}}}
+    params = {"id": "1"}
+    reply, expected = {"data": {"order": None}}, {"order": None}
+
+
+@pytest.fixture
+def orders(gateway, upstream):
+    stored = {"1": {"id": "1", "note": None}}
+
+    def order(_, id):
+        if id not in stored:
+            raise graphql.GraphQLError(f"No order {id}.", extensions={"code": "NOT_FOUND"} if id == "2" else None)
+        return stored[id]
+
+    def annotate(info, id, change):
+        order(info, id)["note"] = f"{change['note']} ({change['by']})"
+        return stored[id]
+
+    async def serve(request):
+        asked, root = await request.json(), {"order": order, "annotate": annotate}
+        return graphql.graphql_sync(SCHEMA, asked["query"], root, variable_values=asked["variables"]).formatted
+
+    upstream.on("/graphql/", serve)
+    system(gateway, "api", "graphql", url=f"{upstream.url}/graphql/")
+    point(gateway, "order.get", "api", {"query": FIND}, {"id": "string"}, response={"select": "order"})
+    return stored
+
+
+def annotate(gateway, selection, **params):
+    endpoint = {"query": ANNOTATE % selection, "variables": {"change": {"note": "{note}"}}}
+    bind = {"variables.change.by": "agent.name"}
+    return gateway.call(
+        point(gateway, "order.note", "api", endpoint, {"id": "string", "note": "string"}, bind=bind), params
+    )
+
+
+def test_a_query_reads_and_a_mutation_writes(gateway, orders):
+    assert annotate(gateway, "id", id="1", note='") { id } #')["data"] == {"annotate": {"id": "1"}}
+    assert gateway.call("order.get", {"id": 1})["data"] == {"id": "1", "note": '") { id } # (bot)'}
+    actions = {tool["name"]: tool["action"] for tool in gateway.get("discover")["tools"]}
+    assert actions == {"order.get": "read", "order.note": "write"}
+
+
+def test_errors_in_a_200_are_failures(gateway, orders):
+    assert gateway.call("order.get", {"id": "2"}).code == "NOT_FOUND"
+    refused = annotate(gateway, "id", id="3", note="x")
+    assert refused.code == "UPSTREAM_REJECTED" and "No order 3." in refused["error_message"]
+
+
+def test_a_mutation_that_ran_before_its_error_is_not_called_rejected(gateway, orders):
+    assert annotate(gateway, "carrier", id="1", note="x").code == "OUTCOME_UNKNOWN"
+    assert orders["1"]["note"] == "x (bot)"
+
+
+def test_faulty_operations_are_refused_on_save(gateway, orders):
+    for query, more, complaint in [
+        ("query { order(id: 1) { id }", {}, "Syntax Error"),
+        ("query a { x } mutation b { y }", {}, "one query or one mutation"),
+        ("subscription { x }", {}, "one query or one mutation"),
+        ("# query\nmutation { x }", {"action": "read"}, "cannot be read for a mutation"),
+        ("query ($idd: ID) { x }", {}, r"\$idd, which is no parameter"),
+        (FIND, {"bind": {"variables.user": "meta.user"}}, r"declares no variable \$user"),
+    ]:
+        with pytest.raises(Invalid, match=complaint):
+            point(gateway, "order.bad", "api", {"query": query}, {"id": "string"}, **more)

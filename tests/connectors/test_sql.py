@@ -1,0 +1,321 @@
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+from yarl import URL
+
+from apps.connectors.sql.connector import SqlConnector
+from apps.connectors.sql.statement import MYSQL, POSTGRESQL, SQLITE, Statement
+from apps.connectors.testing import ConnectorKit, Scenario, unused_port
+from apps.core.errors import Invalid
+from tests.connectors.databases import ENGINES, MANY, NAME, SERVERS, SLOW, Shop
+from tests.connectors.support import Relay, declaration, point, service_url, system
+from tests.support.live import declared
+
+INSERT = "insert into orders values (4, 'cy', 1)"
+
+
+@pytest.fixture(scope="module")
+def shops(tmp_path_factory):
+    made = {}
+    yield lambda engine: made.get(engine) or made.setdefault(engine, Shop(engine, tmp_path_factory.mktemp("sql")))
+    for shop in made.values():
+        shop.drop()
+
+
+@pytest.fixture(params=ENGINES)
+def shop(request, shops):
+    return shops(request.param).fill()
+
+
+@pytest.fixture
+def sql(gateway, shop):
+    system(gateway, "db", "sql", url=shop.url)
+
+    def declare(statement, params=None, endpoint=None, **more):
+        name = point(gateway, "db.run", "db", {"statement": statement, **(endpoint or {})}, params, **more)
+        return lambda **values: gateway.call(name, values, user="bob")
+
+    return declare
+
+
+def only(*engines):
+    return pytest.mark.parametrize(
+        "shop", [e for e in ENGINES if getattr(e, "values", [e])[0] in engines], indirect=True
+    )
+
+
+def ids(answer):
+    assert answer["ok"], answer
+    return [row["id"] for row in answer["data"]]
+
+
+class TestKit(ConnectorKit):
+    connector = SqlConnector
+    not_applicable = {
+        "rate_limited": "Databases have no such answer.",
+        "server_error": "See test_a_lost_commit_is_unknown_and_sent_once.",
+        "unauthorized": "See test_an_account_without_rights_is_denied; SQLite has no accounts.",
+        "forbidden": "The same.",
+    }
+
+    @pytest.fixture
+    def scenario(self, situation, shop):
+        endpoint, expected = {
+            "read": ({"statement": "select customer from orders where id = :id"}, [{"customer": "ann"}]),
+            "not_found": ({"statement": "delete from orders where id = 9", "one": True}, None),
+            "timeout": ({"statement": f"update orders set total = {SLOW[shop.engine]}"}, None),
+            "oversized": ({"statement": f"select '{'x' * 5000}' as a from ({MANY[shop.engine]}) as n"}, None),
+        }.get(situation, ({"statement": "delete from orders where id = :id"}, [{"rows_affected": 1}]))
+        entry, secret = declaration(URL(shop.url)) if shop.engine != "sqlite" else ({"url": shop.url}, "")
+        if situation == "unreachable":
+            away = shop.url + ".gone" if shop.engine == "sqlite" else URL(entry["url"]).with_port(unused_port())
+            entry["url"] = str(away)
+        declared = {"endpoint": endpoint, "params_schema": {"properties": {"id": {"type": ["integer", "string"]}}}}
+        declared |= {"action": "read"} if situation == "oversized" else {}
+        params = {"id": "\0" if situation == "bad_params" else 1}
+        return Scenario(entry, declared, params, secret, expected, rolls_back=True)
+
+
+def test_a_parameter_is_only_a_value(sql, shop):
+    find = sql("select id from orders where customer = :who and customer like '%b' -- :not_one", {"who": "string"})
+    assert ids(find(who="bob")) == [2, 3]
+    for text in ("' or '1'='1", "\\' or 1=1 -- ", "x'; delete from orders; --", "%s", ":who", "工单😀"):
+        assert find(who=text)["data"] == []
+    assert shop.ids() == [1, 2, 3]
+
+
+def test_optional_filters_and_lists(sql):
+    find = sql(
+        "select id from orders where (:least is null or total >= :least) [[ and customer = :who ]]"
+        " [[ and id in (:ids) ]] [[ and id not in :but ]] order by id;",
+        {"who": "string", "least": "number", "ids": "array", "but": "array"},
+    )
+    assert ids(find()) == ids(find(but=[])) == [1, 2, 3]
+    assert ids(find(who="bob", least=5.5)) == [2]
+    assert ids(find(least=19.99)) == [1, 2]
+    assert ids(find(ids=[1, 3], but=[3])) == [1]
+    assert ids(find(ids=[])) == ids(find(who="")) == []
+
+
+def test_a_bound_value_wins_over_a_parameter(sql):
+    mine = sql("select id from orders where customer = :who", {"who": "string"}, bind={"sql.who": "meta.user"})
+    assert ids(mine(who="ann")) == [2, 3]
+
+
+def test_a_read_cannot_write_even_after_a_write_on_its_connection(sql, shop):
+    assert sql(INSERT, action="write")()["data"] == [{"rows_affected": 1}]
+    refused = sql("delete from orders")()
+    assert refused.code == "UPSTREAM_REJECTED" and "action: write" in refused["error_message"]
+    assert sql("delete from orders where id = 1", action="write", idempotent=True)()["ok"]
+    assert shop.ids() == [2, 3, 4]
+
+
+def test_an_endless_result_is_capped_and_marked(sql, shop):
+    endless = sql(MANY[shop.engine], endpoint={"max_rows": 50})
+    for answer in (endless(), endless()):
+        assert answer["data"] == [{"i": i} for i in range(1, 51)]
+        assert answer["truncated"][0]["more"] and "first 50 rows" in answer["notices"][0]
+    assert "truncated" not in sql("select id from orders", endpoint={"max_rows": 3})()
+
+
+def test_one_row_or_nothing_happens(sql, shop):
+    remove = sql("delete from orders where customer = :who", {"who": "string"}, {"one": True}, action="write")
+    assert (remove(who="bob").code, remove(who="zed").code, shop.ids()) == ("UPSTREAM_REJECTED", "NOT_FOUND", [1, 2, 3])
+    assert remove(who="ann")["data"] == {"rows_affected": 1}
+    assert "matched no rows" in sql("delete from orders where id = 9", action="write")()["notices"][0]
+
+
+def test_a_broken_constraint_gives_its_reason_and_the_pool_lives_on(sql):
+    refused = sql("insert into orders values (1, 'cy', 1)", action="write")()
+    assert refused.code == "UPSTREAM_REJECTED" and "It says" in refused["error_message"]
+    assert sql("select a.id, b.id from orders a, orders b where a.id = 1 and b.id = 2")()["data"] == [
+        {"id": 1, "id_2": 2}
+    ]
+
+
+def test_a_write_that_runs_out_of_time_changed_nothing_and_says_so(sql, shop):
+    late = sql(f"update orders set total = 7 + {SLOW[shop.engine]}", action="write", timeout_ms=700)()
+    assert (late.code, late["retryable"]) == ("UNAVAILABLE", True)
+    assert ids(sql("select id from orders where total > 10 order by id")()) == [1, 2]
+
+
+def test_a_decimal_is_compared_as_a_number(gateway, sql):
+    sql("select total from orders where id = 1", endpoint={"one": True})
+    gateway.point("order.refund", "POST", params={"amount": "number"}, context={"order": {"target": "db.run"}})
+    rule = {"name": "cap", "target": "order.refund", "when": "params.amount > context.order.total", "effect": "deny"}
+    gateway.apply(policies=[rule])
+    codes = [gateway.call("order.refund", {"amount": amount}).code for amount in (3, 19.99, 20, 100)]
+    assert codes == [None, None, "POLICY_DENIED", "POLICY_DENIED"]
+
+
+@only("postgresql")
+def test_postgresql_values(sql):
+    values = {
+        "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",
+        "12345678901234567890.10": "12345678901234567890.10",
+        "0::numeric(20, 8)": "0",
+        "date '2026-03-31'": "2026-03-31",
+        "timestamp '2026-03-31 09:30'": "2026-03-31T09:30:00",
+        "date 'infinity'": "infinity",
+        "interval '1 month'": "1 mon",
+        "'NaN'::float": "NaN",
+        "'\\x00ff'::bytea": "AP8=",
+        "(array[[1.5], [2]])": [["1.5"], ["2"]],
+        "int4range(1, 5)": "[1,5)",
+        ":doc::jsonb": {"a": []},
+        "100 - :amount": "80.01",
+        "'b' = any(:tags)": True,
+        "$q$ :x; $q$": " :x; ",
+    }
+    columns = ", ".join(f"{source} as c{number}" for number, source in enumerate(values))
+    read = sql(f"select {columns}", {"doc": "object", "amount": "number", "tags": "array"}, {"one": True})
+    assert list(read(doc={"a": []}, amount=19.99, tags=["a", "b"])["data"].values()) == list(values.values())
+
+
+@only("mysql")
+def test_mysql_values(sql):
+    read = sql("select total, date '2026-03-31' d, time '09:30' t, x'00ff' b, 'it\\'s :x' q from orders where id = 1")
+    assert read()["data"] == [{"total": "19.99", "d": "2026-03-31", "t": "09:30:00", "b": "AP8=", "q": "it's :x"}]
+
+
+@only("mysql")
+def test_what_a_rollback_cannot_undo_is_unknown(sql, shop):
+    shop.run("alter table orders engine = MyISAM")
+    assert sql(f"{INSERT}, (1, 'twin', 1)", action="write")().code == "OUTCOME_UNKNOWN"
+    assert shop.ids() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("shop", SERVERS, indirect=True)
+def test_a_lost_commit_is_unknown_and_sent_once(gateway, sql, shop):
+    with Relay(URL(shop.url)) as relay:
+        system(gateway, "db", "sql", url=str(relay.url.with_query(sslmode="disable")))
+        assert sql("select 1")()["ok"]
+        relay.cut_all()  # A pooled connection that died is replaced before anything is sent.
+        relay.trigger = b"commit\0" if shop.engine == "postgresql" else b"\x03commit"
+        assert sql(INSERT, action="write")().code == "OUTCOME_UNKNOWN"
+    assert (relay.triggered, shop.ids()) == (1, [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("shop", SERVERS, indirect=True)
+def test_a_silent_server_does_not_keep_the_only_connection(gateway, sql, shop):
+    with Relay(URL(shop.url)) as relay:
+        system(gateway, "db", "sql", url=str(relay.url.with_query(sslmode="disable")), options={"pool_size": 1})
+        relay.trigger, relay.then = b"424242", "silence"
+        assert sql("select 424242", timeout_ms=500)().code == "UNAVAILABLE"
+        assert sql("select 1")()["ok"]
+
+
+@pytest.mark.parametrize("shop", SERVERS, indirect=True)
+def test_an_account_without_rights_is_denied(gateway, sql, shop):
+    read, account = sql("select id from orders"), URL(shop.url).with_user(NAME).with_password("p@ss/密码")
+    system(gateway, "db", "sql", url=str(account))
+    assert read().code == "UPSTREAM_DENIED"
+    is_mysql = shop.engine == "mysql"
+    users = [f"{NAME}@'{host}'" for host in ("%", "localhost")] if is_mysql else [NAME]
+    try:
+        for user in users:
+            shop.run(f"create user {user} {'identified by' if is_mysql else 'password'} 'p@ss/密码'")
+            shop.run(f"grant select (id) on orders to {user}")
+        assert ids(read()) == [1, 2, 3]
+        assert sql("select total from orders")().code == "UPSTREAM_DENIED"
+    finally:
+        shop.run("drop table orders")
+        shop.run(f"drop user {', '.join(users)}")
+
+
+@only("sqlite")
+def test_a_stalled_database_delays_no_other_system(gateway, sql, shop, upstream):
+    system(gateway, "db", "sql", url=shop.url, options={"pool_size": 1})
+    system(gateway, "other", "sql", url=shop.url)
+    point(gateway, "other.read", "other", {"statement": "select 1"})
+    write = sql("insert into orders values (:id, 'cy', 1)", {"id": "integer"}, action="write")
+    shop.run("begin immediate")
+    with ThreadPoolExecutor(8) as pool:
+        stalled = [pool.submit(write, id=10 + number) for number in range(8)]
+        assert gateway.call("other.read")["ok"] and not any(call.done() for call in stalled)
+        shop.run("rollback")
+    assert all(call.result()["ok"] for call in stalled)
+
+
+def test_the_gateways_own_store_is_refused(gateway, tmp_path):
+    store = connection.settings_dict
+    if connection.vendor == "sqlite":
+        url, alias = f"sqlite:///{store['NAME']}", tmp_path / "alias.db"
+        with sqlite3.connect(alias) as copy:
+            connection.connection.backup(copy)
+        with pytest.raises(Invalid, match="own store"):
+            system(gateway, "db", "sql", url=url)
+        system(gateway, "db", "sql", url=f"sqlite:///{alias}")
+        refused = gateway.call(point(gateway, "db.run", "db", {"statement": "select * from access_key"}))
+    else:
+        url = URL(os.environ["REACH_TEST_DATABASE_URL"]).with_path(store["NAME"]).with_port(int(store["PORT"] or 5432))
+        with pytest.raises(Invalid, match="own store"):
+            system(gateway, "db", "sql", url=str(url))
+        with Relay(url) as relay:
+            system(gateway, "db", "sql", url=str(relay.url))
+            refused = gateway.call(point(gateway, "db.run", "db", {"statement": "select * from access_key"}))
+    assert refused.code == "UPSTREAM_DENIED" and "own store" in refused["error_message"]
+
+
+@pytest.mark.services
+def test_the_gateways_own_postgresql_settings_are_not_lent(gateway, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c work_mem=77MB")
+    system(gateway, "db", "sql", url=str(service_url("POSTGRESQL")))
+    answer = gateway.call(point(gateway, "db.run", "db", {"statement": "show work_mem", "one": True}))
+    assert answer["data"]["work_mem"] != "77MB"
+
+
+def test_faulty_systems_are_refused_on_save(gateway):
+    for url, complaint in {
+        "postgresql://db.example/shop?host=/var/run/postgresql": "cannot carry the option host",
+        "postgresql://db.example/shop?passfile=/tmp/x": "cannot carry the option passfile",
+        "mysql://db.example/shop?local_infile=1": "cannot carry the option local_infile",
+        "mysql://db.example/": "database's name",
+        "sqlite:///shop.db": "four slashes",
+        "sqlite:////tmp/shop.db?vfs=memdb": "cannot carry",
+        "oracle://db.example/shop": "begins with postgresql://",
+    }.items():
+        with pytest.raises(Invalid, match=complaint):
+            system(gateway, "db", "sql", url=url)
+    owner = gateway.person("li")
+    gateway.apply(namespaces=[{"name": "crm", "owners": ["li"]}])
+    with pytest.raises(Invalid, match="only an administrator"):
+        entry = {"name": "db", "namespace": "crm", "protocol": "sql", "url": "sqlite:////tmp/shop.db"}
+        gateway.apply(owner.actor, systems=[entry])
+
+
+def test_faulty_statements_are_refused_on_save(gateway):
+    system(gateway, "db", "sql", url="sqlite:////tmp/never-opened.db")
+    for statement, complaint in {
+        "select 1; delete from orders": "one statement",
+        "attach '/tmp/x' as x": "must begin with",
+        "select * from orders where id = :idd": r":idd, which is no parameter.*id",
+        "select * from orders where id = ?": "as :name",
+        "select * from orders where id = ':id'": "only text",
+        "select 1 [[ where id = :id": r"without its \]\]",
+        "select 1": "has no :who",
+        "select 1 [[ where a = :who and b = :id ]]": "could leave it out",
+    }.items():
+        entry = declared(system="db", endpoint={"statement": statement}, params={"id": "integer"})
+        with pytest.raises(Invalid, match=complaint):
+            gateway.apply(reachpoints=[entry | {"bind": {"sql.who": "meta.user"}}])
+
+
+@pytest.mark.parametrize(
+    ("dialect", "source", "text"),
+    [
+        (
+            POSTGRESQL,
+            "select :a::text, b[1:n], ':a b', E'\\':a' /* :a; */",
+            "select $1::text, b[1:n], ':a b', E'\\':a' /* :a; */",
+        ),
+        (MYSQL, "select '5%', `:a`, @x:=:a # :a", "select '5%%', `:a`, @x:=%s # :a"),
+        (SQLITE, "select x like :a escape '\\'; -- done", "select x like ? escape '\\'"),
+    ],
+)
+def test_quotes_and_comments_hold_no_parameters(dialect, source, text):
+    read = Statement(source, dialect)
+    assert (read.faults, read.render({"a": 1}).text, read.render({"a": 1}).values) == ([], text, [1])
