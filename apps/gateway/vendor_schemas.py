@@ -28,6 +28,9 @@ def for_vendors(declared: Document, aliases: dict[str, str]) -> Document:
             node.pop(word, None)
         if isinstance(items := node.get("items"), list):  # A tuple, as draft 7 writes it.
             node["items"], node["prefixItems"] = {}, items
+        for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+            if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:  # Draft 4.
+                node[exclusive] = node.pop(bound)
         if "array" in node.get("type", ()) and not isinstance(items, dict):
             node["items"] = {}
     return _finished(schema, aliases)

@@ -35,6 +35,10 @@ ODD_SCHEMAS = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "properties": {"pair": {"type": "array", "items": [TEXT, TEXT]}},
     },
+    "draft4": {
+        "$schema": "http://json-schema.org/draft-04/schema#",
+        "properties": {"n": {"minimum": 0, "exclusiveMinimum": True, "maximum": 9, "exclusiveMaximum": False}},
+    },
     "long_keys": {"properties": {"k" * 70: TEXT, "k" * 71: TEXT, "": TEXT}},
 }
 VENDOR_TYPES = {

@@ -110,6 +110,13 @@ def test_a_write_whose_session_never_opens_is_known_not_to_have_run(gateway, pub
     assert gateway.call("up.sell", timeout_ms=1000).code == "UNAVAILABLE"
 
 
+def test_an_address_with_no_mcp_server_is_the_owners_to_mend(gateway, publish, upstream):
+    upstream.on("/wrong", status=404)
+    publish(f"{upstream.url}/wrong", "sell")
+    answer = gateway.call("up.sell")
+    assert answer.code == "UPSTREAM_REJECTED" and "check its address" in answer["suggestion"]
+
+
 def test_headers_carry_the_credential_the_key_and_mirrored_arguments(gateway, publish, upstream):
     url = scripted(upstream, lambda _: {"result": {"content": [{"type": "text", "text": "Hello, s3cret-token"}]}})
     schema = {"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}

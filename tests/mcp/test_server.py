@@ -177,6 +177,8 @@ def test_what_is_refused_before_any_message_is_read(gateway):
     )
     assert Mcp(gateway, headers={"Origin": "http://elsewhere.example"}).ask("tools/list").http == 403
     assert Mcp(gateway, headers={"Origin": gateway.url}).ask("tools/list").http == 200
+    assert Mcp(gateway, headers={"Authorization": b"Bearer \xff"}).ask("tools/list").http == 401
+    assert "UTF-8" in Mcp(gateway, headers={"X-Reach-User": b"Jos\xe9"}).call("reach_status")["error_message"]
     assert gateway.get("/mcp").http == 405
     assert gateway.post("/mcp", [{}]).code == "BAD_REQUEST"
     assert gateway.request("POST", "/mcp", content=b"{").json()["error"]["code"] == -32700

@@ -84,8 +84,7 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
 
 async def _respond(scope: Scope, body: bytes) -> HttpResponse | None:
     """None for what the SDK answers."""
-    # Undecodable bytes stay distinct, and are refused later: two users' names must never become one.
-    pairs = [(name.decode("latin-1"), value.decode(errors="surrogateescape")) for name, value in scope["headers"]]
+    pairs = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
     headers, gateway = dict(pairs), runtime.current()
     _check_origin(headers)
     caller = await gateway.authenticate(headers.get("authorization", ""), "mcp", (scope.get("client") or [""])[0])

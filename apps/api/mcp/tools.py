@@ -50,7 +50,7 @@ class Tools:
 
     async def call(self, params: Document) -> Document:
         """Whatever comes of it is in the ledger."""
-        name, arguments, meta = params["name"], params.get("arguments"), self._meta(params.get("_meta"))
+        name, arguments = params["name"], params.get("arguments")
         run: Callable[[Document, Document], Awaitable[Envelope]] | None = None
         if name == listing.STATUS["name"]:
             run = self._status
@@ -59,9 +59,10 @@ class Tools:
         try:
             if not isinstance(arguments := {} if arguments is None else arguments, dict):
                 raise ReachError(Code.BAD_REQUEST, "arguments must be an object.")
+            meta = self._meta(params.get("_meta"))
             envelope = await (run(arguments, meta) if run else self._call_listed(name, arguments, meta))
         except ReachError as error:
-            envelope = await self.gateway.refuse(self.caller, error, name)
+            return results.result_of(await self.gateway.refuse(self.caller, error, name), is_search=self.is_search)
         return results.result_of(envelope, await self._blocks(envelope, meta), is_search=self.is_search)
 
     def _meta(self, stated: Any) -> Document:
@@ -71,7 +72,11 @@ class Tools:
             for name, value in (stated.items() if isinstance(stated, dict) else ())
             if name.startswith(META_PREFIX) or name in _ALSO_WITHOUT_PREFIX
         }
-        return meta | {name: value for header, name in _HEADERS.items() if (value := self.headers.get(header))}
+        sent = {name: value for header, name in _HEADERS.items() if (value := self.headers.get(header))}
+        try:
+            return meta | {name: value.encode("latin-1").decode() for name, value in sent.items()}
+        except UnicodeError:
+            raise ReachError(Code.BAD_REQUEST, "The X-Reach headers must be in UTF-8.") from None
 
     async def _call_listed(self, name: str, arguments: Document, meta: Document) -> Envelope:
         extras = {}

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from apps.connectors import failures
 from apps.connectors.failures import Effect, SystemFailure
 from apps.core.codec import Document
+from apps.core.errors import Code
 
 MODERN = "2026-07-28"
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
@@ -138,6 +139,11 @@ class Channel(ABC):
                     self._session = await second(deadline)
         except (TimeoutError, SessionLost):
             raise failures.unreachable("it did not open an MCP session") from None
+        except SystemFailure as failure:
+            if failure.code in (Code.NOT_FOUND, Code.UPSTREAM_REJECTED):  # Not the fault of any call's parameters.
+                failure.code, failure.message = Code.UPSTREAM_REJECTED, f"No MCP session opens. {failure.message}"
+                failure.suggestion = "Do not try again; the system's owner must check its address."
+            raise
         return self._session
 
     async def _discover(self, deadline: float) -> Session:
