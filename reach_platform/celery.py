@@ -9,6 +9,7 @@ from apps.core import crypto
 SCHEDULE = {
     "apps.gateway.tasks.deliver_notices": 1,
     "apps.gateway.tasks.check_health": 1,
+    "apps.console.tasks.fold_ledger": 10,
     "apps.gateway.tasks.purge_expired": 300,
     "apps.gateway.tasks.witness_chains": 3600,
     "apps.operations.tasks.heartbeat": 15,

@@ -73,7 +73,8 @@ def why_not_approve(actor: Actor, call: Call) -> str:
     if call.namespace not in actor.approves:
         return f"Only the approvers of {call.namespace} may approve its calls."
     own_names = {actor.name, actor.user.email if actor.user else ""} - {""}
-    if call.user.strip().casefold() in {name.casefold() for name in own_names}:
+    is_own_trial = call.agent == f"trial:{actor.name}"  # Whatever end user it names.
+    if is_own_trial or call.user.strip().casefold() in {name.casefold() for name in own_names}:
         return "This was asked for on your behalf, so someone else must approve it."
     return ""
 

@@ -55,7 +55,9 @@ class Record(models.Model):
             models.Index(fields=["trace_id"], name="record_trace"),
             models.Index(fields=["agent", "id"], name="record_agent"),
             models.Index(fields=["target", "id"], name="record_target"),
+            models.Index(fields=["namespace", "id"], name="record_namespace"),  # All that an owner sees.
             # Partial, so that a plain successful call pays for none of these. `matching` uses them.
+            models.Index(fields=["kind", "id"], name="record_kind", condition=Q(kind__gt="call")),
             *(
                 models.Index(fields=[column, "id"], name=f"record_{column}", condition=Q(**{f"{column}__gt": ""}))
                 for column in ("session_id", "user", "error_code")

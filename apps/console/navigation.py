@@ -5,15 +5,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest
-from django.urls import URLPattern, reverse
+from django.urls import URLPattern, path, reverse
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
 from apps.access.people import Actor
+from apps.console import controls, dashboard, inbox, matrix, why
 from apps.console.pages import actor_of
 
 URLS: list[URLPattern] = [
-    # path("things/", things.listing, name="things"),
+    path("", dashboard.index, name="index"),
+    path("inbox/", inbox.listing, name="inbox"),
+    path("inbox/tabs/", inbox.tabs, name="inbox_tabs"),
+    path("inbox/<str:tray>/<str:key>/", inbox.decide, name="inbox_decide"),
+    path("controls/", controls.overview, name="controls"),
+    path("matrix/", matrix.overview, name="matrix"),
+    path("matrix/revoke/", matrix.revoke, name="revoke"),
+    path("why/", why.explain, name="why"),
+    path("why/points/", why.suggest_points, name="suggest_points"),
 ]
 
 
@@ -47,10 +56,29 @@ class Line:
 MENU: dict[StrOrPromise, list[Line]] = {
     "": [
         Line(_("Dashboard"), "monitoring", "admin:index"),
+        Line(_("Inbox"), "inbox", "admin:inbox", count=inbox.total),
     ],
-    _("Catalogue"): [],
-    _("Access"): [],
-    _("Oversight"): [],
+    _("Catalogue"): [
+        Line(_("ReachPoints"), "bolt", "admin:registry_reachpoint_changelist", builders),
+        Line(_("Systems"), "dns", "admin:registry_system_changelist", builders),
+        Line(_("Secrets"), "lock", "admin:registry_secret_changelist", builders),
+        Line(_("Namespaces"), "folder", "admin:registry_namespace_changelist", builders),
+    ],
+    _("Access"): [
+        Line(_("Agents"), "smart_toy", "admin:access_agent_changelist", overseers),
+        Line(_("Roles"), "badge", "admin:access_role_changelist", overseers),
+        Line(_("Policies"), "gavel", "admin:access_policy_changelist", overseers),
+        Line(_("Keys"), "key", "admin:access_key_changelist"),
+        Line(_("People"), "person", "admin:auth_user_changelist", administrators),
+        Line(_("Groups"), "group", "admin:auth_group_changelist", administrators),
+    ],
+    _("Oversight"): [
+        Line(_("Ledger"), "receipt_long", "admin:audit_record_changelist", builders),
+        Line(_("Who can reach what"), "grid_on", "admin:matrix", overseers),
+        Line(_("Why can't it reach?"), "help", "admin:why", builders),
+        Line(_("Circuits and switches"), "power_settings_new", "admin:controls", builders),
+        Line(_("Reviews"), "fact_check", "admin:catalogue_review_changelist", builders),
+    ],
     _("Account"): [],
 }
 

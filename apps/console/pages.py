@@ -55,11 +55,21 @@ def refuse_nul(request: HttpRequest) -> None:
         raise Invalid([("", _("Text cannot hold a NUL character."))])
 
 
+def require_post(request: HttpRequest) -> None:
+    if request.method != "POST":
+        raise ReachError(Code.BAD_REQUEST, _("This address only takes a form."))
+
+
+def whole_number(text: str | None) -> int:
+    """0 for anything else."""
+    return int(text) if text and text.isdecimal() and len(text) < 19 else 0
+
+
 def refusal(request: HttpRequest, error: ReachError) -> HttpResponse:
     if is_htmx(request):
         return render(request, "console/parts/refusal.html", {"error": error}, status=error.code.http)
     if request.method == "POST" and error.code not in (Code.PERMISSION_DENIED, Code.NOT_FOUND):
-        messages.error(request, error.message)
+        messages.error(request, _(error.message))
         return go_back(request)
     return show(request, "console/refusal.html", _("That cannot be done"), {"error": error}, status=error.code.http)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 from unfold.sites import UnfoldAdminSite
 
@@ -17,3 +17,12 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
         from apps.console.navigation import menu_for
 
         return menu_for(request)
+
+    def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        from apps.audit.changes import journal
+
+        response: HttpResponse = super().password_change(request, extra_context)
+        if request.method == "POST" and response.status_code == 302:
+            with journal(request.user.get_username()) as book:
+                book.record("person.password_changed", request.user.get_username())
+        return response

@@ -54,3 +54,24 @@ document.addEventListener("click", (event) => {
     row.hidden = true;
   }
 });
+
+// Which fields a form has can depend on a choice, such as a system's protocol.
+document.addEventListener("change", (event) => {
+  if (event.target.matches("[data-redraws]")) document.getElementById("redraw").click();
+});
+
+// A redrawn form keeps its open sections, and the secrets that were typed: the server never sends those back.
+document.addEventListener("htmx:beforeSwap", (event) => {
+  if (event.detail.target?.id !== "editor") return;
+  const opened = [...document.querySelectorAll("#editor details[open]")].map((section) => section.id);
+  const secrets = [...document.querySelectorAll("#editor input[type=password]")].map((input) => [input.id, input.value]);
+  const rowsMayMove = document.querySelector("#editor tr[hidden]");
+  const restore = () => {
+    for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
+    for (const [id, value] of secrets) {
+      const input = document.getElementById(id);
+      if (input && !(rowsMayMove && input.closest("tr"))) input.value = value;
+    }
+  };
+  document.addEventListener("htmx:afterSwap", restore, { once: true });
+});

@@ -1,0 +1,121 @@
+"""Roles, agents and policies."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.models import Agent, Policy, Role
+from apps.access.people import Actor
+from apps.access.specs import PolicySpec
+from apps.audit.models import Kind, Record, matching
+from apps.catalogue.changes import apply
+from apps.catalogue.manifest import Entry, edit_token
+from apps.console import tallies
+from apps.console.admin.base import RowView, badges
+from apps.console.admin.declared import DeclaredAdmin, listed, review_url, shortened
+from apps.console.editing import layouts
+from apps.console.editing.parts import Group
+from apps.console.pages import announce, go_to
+from apps.console.replay import replay
+from apps.core.codec import Document
+from apps.core.errors import Code
+
+SHADOWED_WRITES_SHOWN = 30
+POINTS_SHOWN = 50
+
+
+class OverseenAdmin(DeclaredAdmin):
+    def may_list(self, actor: Actor) -> bool:
+        return actor.oversees
+
+
+@admin.register(Role)
+class RoleAdmin(OverseenAdmin):
+    list_display = ("name", "described", "grants", "scopes")
+    explanation = _("A role opens ReachPoints to the agents that hold it. Whatever is not granted is denied.")
+
+    def groups(self, actor: Actor, document: Document) -> list[Group]:
+        return layouts.role(actor, document)
+
+    @admin.display(description=_("Grants"))
+    def grants(self, row: Role) -> str:
+        grants = row.spec.get("grants", [])
+        return listed([f"{grant['target']} ({' '.join(grant.get('actions', ['read']))})" for grant in grants])
+
+    @admin.display(description=_("Scopes"))
+    def scopes(self, row: Role) -> str:
+        return listed(row.spec.get("scopes", []))
+
+
+@admin.register(Agent)
+class AgentAdmin(OverseenAdmin):
+    list_display = ("name", "described", "namespaces", "roles", "state")
+    explanation = _("An agent is a program that calls with a key of its own.")
+    template = "console/agent.html"
+
+    def groups(self, actor: Actor, document: Document) -> list[Group]:
+        return layouts.agent(actor, document)
+
+    def settle(self, before: Document, after: Document) -> None:
+        layouts.settle_agent(before, after)
+
+    def beside(self, actor: Actor, row: Agent) -> dict[str, Any]:
+        return {"state": self.state(row)}
+
+    def row_views(self) -> dict[str, RowView]:
+        return {**super().row_views(), "shadow": self.shadow_report}
+
+    def shadow_report(self, request: HttpRequest, actor: Actor, row: Agent) -> HttpResponseBase:
+        if request.method == "POST":
+            report = apply(actor, [Entry.of("agents", {**row.spec, "mode": "live"}, request.POST.get("token"))])
+            announce(request, report, _("The agent is live."))
+            return go_to(request, review_url(report) or self.url("change", row.pk))
+        held = Record.objects.filter(matching(kind=Kind.CALL, agent=row.name, error_code=Code.SHADOWED.value))
+        usage = tallies.busiest_points(row.name, POINTS_SHOWN)
+        writes = held.order_by("-id")[:SHADOWED_WRITES_SHOWN] if any(use.shadowed for use in usage) else []
+        context = {"usage": usage, "writes": writes, "token": edit_token(row), "state": self.state(row)}
+        return self.show(request, "console/shadow.html", row.name, row=row, **context)
+
+    @admin.display(description=_("Namespaces"))
+    def namespaces(self, row: Agent) -> str:
+        return listed(row.spec.get("namespaces", []))
+
+    @admin.display(description=_("Roles"))
+    def roles(self, row: Agent) -> str:
+        return listed(row.spec.get("roles", []))
+
+    @admin.display(description=_("State"))
+    def state(self, row: Agent) -> str:
+        return badges(row.spec.get("mode", "live") if row.enabled else "off")
+
+
+@admin.register(Policy)
+class PolicyAdmin(OverseenAdmin):
+    list_display = ("name", "covers", "condition", "effect")
+    explanation = _("A policy denies a call, or sends it for approval, by its parameters, its agent or the time.")
+    template = "console/policy.html"
+
+    def groups(self, actor: Actor, document: Document) -> list[Group]:
+        return layouts.policy(actor, document)
+
+    def settle(self, before: Document, after: Document) -> None:
+        layouts.settle_policy(before, after)
+
+    def preview(self, request: HttpRequest, actor: Actor, document: Document) -> dict[str, Any]:
+        document = {"name": "draft", **document}
+        apply(actor, [Entry.of("policies", document)], dry_run=True)
+        return {"replay": replay(PolicySpec(**document))}
+
+    @admin.display(description=_("ReachPoints"))
+    def covers(self, row: Policy) -> str:
+        return str(row.spec.get("target", "*"))
+
+    @admin.display(description=_("Applies when"))
+    def condition(self, row: Policy) -> str:
+        return shortened(row.spec.get("when") or str(_("always")), 60)
+
+    @admin.display(description=_("Effect"))
+    def effect(self, row: Policy) -> str:
+        return badges(row.spec.get("effect", "deny"), row.spec.get("mode", "enforce"))

@@ -1,0 +1,150 @@
+"""Model admins whose rights come from `Actor`, and whose forms go through the same functions as the API."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html_join
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django_stubs_ext import StrOrPromise
+from unfold.admin import ModelAdmin
+
+from apps.access.people import Actor
+from apps.console.pages import actor_of, not_found, page, show
+from apps.console.templatetags.console import badge
+from apps.core.errors import Forbidden
+
+RowView = Callable[[HttpRequest, Actor, Any], HttpResponseBase]
+
+
+class ActorAdmin(ModelAdmin):  # type: ignore[misc]
+    """Django's list and URLs. Its add and change forms, which save rows themselves, give way to `add` and `change`."""
+
+    actions = None
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    change_list_template = "console/list.html"
+    explanation: ClassVar[StrOrPromise] = ""
+
+    def rows(self, actor: Actor) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    def may_list(self, actor: Actor) -> bool:
+        return actor.oversees or bool(actor.owned)
+
+    def may_add(self, actor: Actor) -> bool:
+        return False
+
+    def add(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        raise NotImplementedError
+
+    def change(self, request: HttpRequest, actor: Actor, row: Any) -> HttpResponseBase:
+        raise NotImplementedError
+
+    def row_views(self) -> dict[str, RowView]:
+        """Further pages of one row, at ID/NAME/."""
+        return {}
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return self.rows(actor_of(request)).order_by(*self.get_ordering(request))
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_authenticated and self.may_list(actor_of(request))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_authenticated and self.may_add(actor_of(request))
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Django would let a query string test any column, a password's hash too."""
+        return False
+
+    def get_urls(self) -> list[URLPattern]:
+        def url(route: str, view: Callable[..., HttpResponseBase], name: str) -> URLPattern:
+            named = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
+            return path(route, self.admin_site.admin_view(page(view)), name=named)
+
+        views = {"change": self.change, **self.row_views()}
+        return [
+            url("", self._list, "changelist"),
+            url("add/", self._add, "add"),
+            *(url(f"<str:object_id>/{name}/", self._of_row(view), name) for name, view in views.items()),
+        ]
+
+    def _require_listing(self, actor: Actor) -> None:
+        if not self.may_list(actor):
+            raise Forbidden(_("Your rights do not cover this page."))
+
+    def _list(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        self._require_listing(actor)
+        return self.listing(request, actor)
+
+    def listing(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        context = {"title": capfirst(self.opts.verbose_name_plural), "explanation": self.explanation}
+        response: HttpResponse = self.changelist_view(request, context)
+        return response
+
+    def _add(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        if not self.may_add(actor):
+            raise Forbidden(_("Your rights do not cover this page."))
+        return self.add(request, actor)
+
+    def _of_row(self, view: RowView) -> Callable[..., HttpResponseBase]:
+        def found(request: HttpRequest, actor: Actor, object_id: str) -> HttpResponseBase:
+            self._require_listing(actor)
+            try:
+                row = self.rows(actor).get(pk=object_id)
+            except (self.model.DoesNotExist, ValidationError, ValueError):
+                raise not_found() from None
+            return view(request, actor, row)
+
+        return found
+
+    def url(self, view: str, *args: Any) -> str:
+        return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_{view}", args=args)
+
+    def show(self, request: HttpRequest, template: str, title: Any, **context: Any) -> HttpResponse:
+        above = {"title": capfirst(self.opts.verbose_name_plural), "link": self.url("changelist")}
+        return show(request, template, title, {"above": above, **context})
+
+    @property
+    def add_title(self) -> str:
+        return _("Add %(name)s") % {"name": self.opts.verbose_name}
+
+
+def badges(*states: str | bool | None) -> str:
+    return format_html_join(" ", "{}", ([badge(state)] for state in states if isinstance(state, str) and state))
+
+
+def choice_filter(
+    name: str, label: StrOrPromise, column: str, options: Callable[[Actor], Any]
+) -> type[admin.SimpleListFilter]:
+    """Django's own filters would list every namespace and system, whoever asks."""
+
+    class Filter(admin.SimpleListFilter):
+        title, parameter_name = label, name
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+            return list(options(actor_of(request)))
+
+        def has_output(self) -> bool:
+            return True
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            return queryset.filter(**{column: self.value()}) if self.value() else queryset
+
+    return Filter

@@ -1,0 +1,122 @@
+"""The page that adds, changes and archives any declaration."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from apps.access.people import Actor
+from apps.catalogue.changes import Report, apply
+from apps.catalogue.manifest import Entry, edit_token, visible_rows
+from apps.console.admin.base import ActorAdmin, RowView
+from apps.console.editing.parts import Group
+from apps.console.editing.sitting import Sitting
+from apps.console.pages import announce, go_to
+from apps.core.codec import Document
+from apps.core.errors import Forbidden, ReachError
+
+
+def names_in(section: str, actor: Actor) -> QuerySet[Any, tuple[str, str]]:
+    return visible_rows(actor, section).order_by("name").values_list("name", "name")
+
+
+class DeclaredAdmin(ActorAdmin):
+    ordering = ("name",)
+    search_fields: tuple[str, ...] = ("name",)
+    template: ClassVar[str] = "console/declared.html"
+
+    def groups(self, actor: Actor, document: Document) -> list[Group]:
+        raise NotImplementedError
+
+    def settle(self, before: Document, after: Document) -> None:
+        """Tidies a document whose fields depend on each other."""
+
+    def fresh(self, request: HttpRequest, actor: Actor) -> Document:
+        """What a new declaration starts from."""
+        return {}
+
+    def stored(self, row: Any) -> Document:
+        return dict(row.as_entry())
+
+    def beside(self, actor: Actor, row: Any) -> dict[str, Any]:
+        """What else the template shows of a stored row."""
+        return {}
+
+    def preview(self, request: HttpRequest, actor: Actor, document: Document) -> dict[str, Any]:
+        """What the template shows of an unsaved declaration, when the person asks."""
+        return {}
+
+    def rows(self, actor: Actor) -> QuerySet[Any]:
+        return visible_rows(actor, self.model.section)
+
+    def may_add(self, actor: Actor) -> bool:
+        return actor.oversees
+
+    def may_edit(self, actor: Actor, row: Any) -> bool:
+        return actor.oversees
+
+    def row_views(self) -> dict[str, RowView]:
+        return {"delete": self.archive}
+
+    def add(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        return self._edit(request, actor, None)
+
+    def change(self, request: HttpRequest, actor: Actor, row: Any) -> HttpResponseBase:
+        if self.may_edit(actor, row):
+            return self._edit(request, actor, row)
+        if request.method == "POST":
+            raise Forbidden(_("Only its owners may change this."))
+        return self.show(request, self.template, row.name, row=row, entry=self.stored(row), **self.beside(actor, row))
+
+    def _edit(self, request: HttpRequest, actor: Actor, row: Any) -> HttpResponseBase:
+        data = request.POST if request.method == "POST" else None
+        stored, fresh = (self.stored(row), {}) if row else (None, self.fresh(request, actor))
+        sitting = Sitting(partial(self.groups, actor), self.settle, stored, fresh, data)
+        context = self.beside(actor, row) if row else {}
+        try:
+            if data is None:
+                pass
+            elif "_redraw" in data:
+                sitting.redraw(raw=data["_redraw"] == "raw")
+            elif "_preview" in data:
+                context |= self.preview(request, actor, sitting.document())
+            elif (document := sitting.merged()) is not None:
+                return go_to(request, self.save(request, actor, document, edit_token(row)))
+        except ReachError as error:
+            sitting.blame(error)
+        title = row.name if row else self.add_title
+        return self.show(request, self.template, title, row=row, sitting=sitting, may_edit=True, **context)
+
+    def save(self, request: HttpRequest, actor: Actor, document: Document, expected: str) -> str:
+        """Returns where to go next."""
+        report = apply(actor, [Entry.of(self.model.section, document, expected)], typed_secrets=True)
+        announce(request, report)
+        return review_url(report) or self.url("change", self.model.objects.get(name=document["name"]).pk)
+
+    def archive(self, request: HttpRequest, actor: Actor, row: Any) -> HttpResponseBase:
+        if request.method != "POST":
+            return self.show(request, "console/archive.html", row.name, row=row, token=edit_token(row))
+        report = apply(actor, [Entry(row.section, row.name, expected=request.POST.get("token"))])
+        announce(request, report, _("%(name)s is archived.") % {"name": row.name})
+        return go_to(request, review_url(report) or self.url("changelist"))
+
+    @admin.display(description=gettext_lazy("Description"))
+    def described(self, row: Any) -> str:
+        return shortened(row.spec.get("description", ""))
+
+
+def shortened(text: str, length: int = 80) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def listed(names: list[str]) -> str:
+    return shortened(", ".join(names)) or "—"
+
+
+def review_url(report: Report) -> str:
+    return reverse("admin:catalogue_review_change", args=[report.review.pk]) if report.review else ""

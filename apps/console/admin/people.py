@@ -1,0 +1,182 @@
+"""People and groups. Only administrators change them, and every change is in the ledger."""
+
+import secrets
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth import admin as stock_admin
+from django.contrib.auth.models import Group, User
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.people import SECURITY, Actor, create_person, security_group
+from apps.audit.changes import journal
+from apps.console.admin.base import ActorAdmin, badges
+from apps.console.admin.declared import listed
+from apps.console.pages import go_to
+from apps.core.errors import Conflict, Invalid
+from apps.registry.models import Namespace
+
+ROLES = {"member": _("Member"), SECURITY: _("Security"), "administrator": _("Administrator")}
+ROLE_HELP = _("A member has the rights that namespaces give them. Security sees everything and reviews changes.")
+
+for _model in (stock_admin.User, stock_admin.Group):  # type: ignore[attr-defined]
+    admin.site.unregister(_model)
+
+
+def role_of(person: User) -> str:
+    is_security = any(group.name == SECURITY for group in person.groups.all())
+    return "administrator" if person.is_superuser else SECURITY if is_security else "member"
+
+
+class NewPersonForm(forms.Form):
+    username = forms.CharField(label=_("User name"), max_length=150)
+    email = forms.EmailField(label=_("E-mail address"), required=False)
+    role = forms.ChoiceField(label=_("Role"), choices=ROLES, help_text=ROLE_HELP)
+
+
+class PersonForm(NewPersonForm):
+    username = None  # type: ignore[assignment]
+    groups = forms.ModelMultipleChoiceField(
+        Group.objects.exclude(name=SECURITY).order_by("name"),
+        label=_("Groups"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple({"wide": True}),
+    )
+    is_active = forms.BooleanField(label=_("May sign in and use their keys"), required=False)
+
+
+class GroupForm(forms.Form):
+    name = forms.CharField(label=_("Name"), max_length=150)
+    members = forms.ModelMultipleChoiceField(
+        User.objects.order_by("username"),
+        label=_("Members"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple({"wide": True}),
+    )
+
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        is_taken = User.objects.filter(username=name).exists() or Group.objects.filter(name=name).exists()
+        if is_taken and not self.fields["name"].disabled:
+            raise forms.ValidationError(_("A person or a group already has this name."))
+        return name
+
+
+class AdministeredAdmin(ActorAdmin):
+    def may_list(self, actor: Actor) -> bool:
+        return actor.is_administrator
+
+    def may_add(self, actor: Actor) -> bool:
+        return actor.is_administrator
+
+
+@admin.register(User)
+class PersonAdmin(AdministeredAdmin):
+    list_display = ("username", "email", "role", "member_of", "state")
+    ordering = ("username",)
+    search_fields = ("username", "email")
+    explanation = _("Name a person, or their group, as an owner or an approver on a namespace's page.")
+
+    def rows(self, actor: Actor) -> QuerySet[User]:
+        return User.objects.prefetch_related("groups")
+
+    def add(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        form, password = NewPersonForm(request.POST or None), secrets.token_urlsafe(15)
+        if form.is_valid():
+            typed = form.cleaned_data
+            try:
+                person = create_person(actor, typed["username"], typed["role"], password, typed["email"])
+                return self.show(request, "console/password.html", person.username, password=password)
+            except Invalid as error:
+                for place, problem in error.faults:
+                    form.add_error(place if place in form.fields else None, problem)
+        return self.show(request, "console/form.html", self.add_title, form=form)
+
+    def change(self, request: HttpRequest, actor: Actor, row: User) -> HttpResponseBase:
+        if "reset" in request.POST:
+            row.set_password(password := secrets.token_urlsafe(15))
+            with journal(actor.name) as book:
+                row.save(update_fields=["password"])
+                book.record("person.password_reset", row.username)
+            return self.show(request, "console/password.html", row.username, password=password)
+        groups = [group for group in row.groups.all() if group.name != SECURITY]
+        initial = {"email": row.email, "role": role_of(row), "groups": groups, "is_active": row.is_active}
+        form = PersonForm(request.POST or None, initial=initial)
+        if not form.is_valid():
+            return self.show(request, "console/person.html", row.username, form=form, person=row)
+        self._update(actor, row, **form.cleaned_data)
+        messages.success(request, _("Saved."))
+        return go_to(request, self.url("changelist"))
+
+    def _update(self, actor: Actor, person: User, email: str, role: str, groups: Any, is_active: bool) -> None:
+        with journal(actor.name) as book:
+            person.email, person.is_superuser, person.is_active = email, role == "administrator", is_active
+            person.save(update_fields=["email", "is_superuser", "is_active"])
+            if not User.objects.filter(is_superuser=True, is_active=True).exists():
+                raise Conflict(str(_("That would leave no administrator.")))
+            person.groups.set([*groups, *([security_group()] if role == SECURITY else [])])
+            names = [group.name for group in groups]
+            book.record("person.changed", person.username, role=role, groups=names, active=is_active)
+
+    @admin.display(description=_("Role"))
+    def role(self, row: User) -> str:
+        return str(ROLES[role_of(row)])
+
+    @admin.display(description=_("Groups"))
+    def member_of(self, row: User) -> str:
+        return listed([group.name for group in row.groups.all()])
+
+    @admin.display(description=_("State"))
+    def state(self, row: User) -> str:
+        return badges("active" if row.is_active else "disabled")
+
+
+@admin.register(Group)
+class GroupAdmin(AdministeredAdmin):
+    list_display = ("name", "members")
+    ordering = ("name",)
+    search_fields = ("name",)
+    explanation = _("A namespace can name a group as its owners or approvers.")
+
+    def rows(self, actor: Actor) -> QuerySet[Group]:
+        return Group.objects.annotate(size=Count("user"))
+
+    def add(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        return self._edit(request, actor, GroupForm(request.POST or None), None)
+
+    def change(self, request: HttpRequest, actor: Actor, row: Group) -> HttpResponseBase:
+        if "remove" in request.POST:
+            self._remove(actor, row)
+            return go_to(request, self.url("changelist"))
+        form = GroupForm(request.POST or None, initial={"name": row.name, "members": list(row.user_set.all())})
+        form.fields["name"].disabled = True
+        return self._edit(request, actor, form, row)
+
+    def _edit(self, request: HttpRequest, actor: Actor, form: GroupForm, row: Group | None) -> HttpResponseBase:
+        if not form.is_valid():
+            return self.show(request, "console/group.html", row or self.add_title, form=form, group=row)
+        with journal(actor.name) as book:
+            group, members = (
+                Group.objects.get_or_create(name=form.cleaned_data["name"])[0],
+                form.cleaned_data["members"],
+            )
+            group.user_set.set(members)
+            book.record(f"group.{'changed' if row else 'created'}", group.name, members=list(map(str, members)))
+        messages.success(request, _("Saved."))
+        return go_to(request, self.url("changelist"))
+
+    def _remove(self, actor: Actor, group: Group) -> None:
+        with journal(actor.name) as book:
+            specs = Namespace.objects.current().values_list("spec", flat=True)
+            named = {name for spec in specs for key in ("owners", "approvers") for name in spec.get(key, ())}
+            if group.name in {SECURITY, *named}:
+                raise Conflict(str(_("A group cannot be removed while it holds rights.")))
+            book.record("group.removed", group.name)
+            group.delete()
+
+    @admin.display(description=_("Members"))
+    def members(self, row: Any) -> int:
+        return int(row.size)

@@ -1,0 +1,152 @@
+"""ReachPoints: draft, try, publish, and their versions."""
+
+import time
+from functools import partial
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.paginator import Paginator
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.people import Actor
+from apps.catalogue import drafts
+from apps.catalogue.changes import apply
+from apps.catalogue.manifest import Entry, differences, edit_token
+from apps.console import trying
+from apps.console.admin.base import RowView, badges, choice_filter
+from apps.console.admin.declared import DeclaredAdmin, names_in, review_url, shortened
+from apps.console.admin.registry import connection_problem
+from apps.console.editing import point_layout
+from apps.console.editing.parts import Group
+from apps.console.pages import announce, go_to, whole_number
+from apps.console.words import ACTIONS
+from apps.core.codec import Document
+from apps.core.errors import Invalid
+from apps.registry.models import ReachPoint
+from apps.resilience.models import Circuit
+
+VERSIONS_PER_PAGE = 20
+Status = ReachPoint.Status
+
+
+@admin.register(ReachPoint)
+class PointAdmin(DeclaredAdmin):
+    list_display = ("name", "summary", "system", "does", "state")
+    list_filter = (
+        choice_filter("system", _("System"), "system__name", partial(names_in, "systems")),
+        choice_filter("status", _("Status"), "status", lambda _actor: Status.choices),
+        choice_filter("action", _("Action"), "action", lambda _actor: ACTIONS.items()),
+    )
+    search_fields = ("name", "description")
+    explanation = _("A ReachPoint is one thing that agents can ask of a system.")
+    template = "console/point.html"
+
+    def groups(self, actor: Actor, document: Document) -> list[Group]:
+        return point_layout.groups(actor, document)
+
+    def settle(self, before: Document, after: Document) -> None:
+        point_layout.settle(before, after)
+
+    def fresh(self, request: HttpRequest, actor: Actor) -> Document:
+        systems = point_layout.owned_systems(actor).order_by("-updated_at").values_list("name", flat=True)
+        system = systems.filter(name=request.GET.get("system", "")).first() or systems.first()
+        return {"system": system} if system else {}
+
+    def stored(self, row: ReachPoint) -> Document:
+        return dict(row.draft or row.spec)
+
+    def rows(self, actor: Actor) -> QuerySet[ReachPoint]:
+        is_open = Circuit.objects.filter(Q(tripped=True) | Q(open_until__gt=time.time()), point=OuterRef("name"))
+        return super().rows(actor).select_related("system__namespace").annotate(is_open=Exists(is_open))
+
+    def may_add(self, actor: Actor) -> bool:
+        return actor.is_administrator or bool(actor.owned)
+
+    def may_edit(self, actor: Actor, row: ReachPoint) -> bool:
+        return actor.owns(row.system.namespace.name)
+
+    def beside(self, actor: Actor, row: ReachPoint) -> dict[str, Any]:
+        return {"state": self.state(row), "owns": self.may_edit(actor, row)}
+
+    def save(self, request: HttpRequest, actor: Actor, document: Document, expected: str) -> str:
+        for warning in drafts.save_draft(actor, document, expected):
+            messages.warning(request, warning)
+        messages.success(request, _("The draft is saved. Agents see it once it is published."))
+        following = "try" if "_try" in request.POST else "change"
+        return self.url(following, ReachPoint.objects.get(name=document["name"]).pk)
+
+    def row_views(self) -> dict[str, RowView]:
+        return {**super().row_views(), "try": self.try_out, "publish": self.publish, "versions": self.versions}
+
+    def _show_tab(self, request: HttpRequest, actor: Actor, row: ReachPoint, tab: str, **context: Any) -> Any:
+        context |= {"row": row, "tab": tab, "token": edit_token(row), **self.beside(actor, row)}
+        return self.show(request, f"console/point_{tab}.html", row.name, **context)
+
+    def try_out(self, request: HttpRequest, actor: Actor, row: ReachPoint) -> HttpResponseBase:
+        drafts.owned_point(actor, row.name)
+        context = trying.bench(actor, row, request.POST if request.method == "POST" else None)
+        return self._show_tab(request, actor, self.rows(actor).get(pk=row.pk), "try", **context)
+
+    def publish(self, request: HttpRequest, actor: Actor, row: ReachPoint) -> HttpResponseBase:
+        drafts.owned_point(actor, row.name)
+        status = request.POST.get("status") or (Status.ACTIVE.value if row.status == Status.DRAFT else row.status)
+        problem = ""
+        if request.method == "POST":
+            must_answer = status != Status.DISABLED and "anyway" not in request.POST
+            if not (problem := connection_problem(actor, row.system) if must_answer else ""):
+                report = drafts.publish(actor, row.name, status, request.POST.get("token"))
+                announce(request, report, _("Published."))
+                return go_to(request, review_url(report) or self.url("versions", row.pk))
+        entry = {**self.stored(row), "status": status}
+        try:
+            report, faults = apply(actor, [Entry.of("reachpoints", entry)], dry_run=True), ""
+            risks = [risk for change in report.changes for risk in change.risks]
+        except Invalid as error:
+            risks, faults = [], error.message
+        is_first = row.status == Status.DRAFT
+        context = {
+            "status": status,
+            "risks": risks,
+            "faults": faults,
+            "problem": problem,
+            "entry": self.stored(row) if is_first else None,
+            "differences": [] if is_first else list(differences(row.spec, self.stored(row))),
+        }
+        return self._show_tab(request, actor, row, "publish", **context)
+
+    def versions(self, request: HttpRequest, actor: Actor, row: ReachPoint) -> HttpResponseBase:
+        if request.method == "POST":
+            return go_to(request, self._change_versions(request, actor, row) or self.url("versions", row.pk))
+        page = Paginator(row.versions.order_by("-number"), VERSIONS_PER_PAGE).get_page(request.GET.get("page"))
+        earlier = row.versions.filter(number__in=[version.number - 1 for version in page])
+        specs = dict(earlier.values_list("number", "spec"))
+        listed = [(one, list(differences(specs.get(one.number - 1, one.spec), one.spec))) for one in page]
+        return self._show_tab(request, actor, row, "versions", page=page, versions=listed)
+
+    def _change_versions(self, request: HttpRequest, actor: Actor, row: ReachPoint) -> str:
+        if "retire" in request.POST:
+            drafts.retire_older_versions(actor, row.name)
+            messages.success(request, _("Agents can no longer call the older versions."))
+        elif "discard" in request.POST:
+            drafts.save_draft(actor, row.spec, request.POST.get("token"))
+            messages.success(request, _("The unpublished changes are discarded."))
+        else:
+            report = drafts.roll_back(actor, row.name, whole_number(request.POST.get("roll_back")))
+            announce(request, report, _("Rolled back, as a new version."))
+            return review_url(report)
+        return ""
+
+    @admin.display(description=_("Description"))
+    def summary(self, row: ReachPoint) -> str:
+        return shortened(row.description, 70)
+
+    @admin.display(description=_("Action"), ordering="action")
+    def does(self, row: ReachPoint) -> str:
+        return badges(row.action)
+
+    @admin.display(description=_("State"), ordering="status")
+    def state(self, row: Any) -> str:
+        is_on = row.enabled and row.system.enabled
+        return badges(row.status if is_on else "off", row.is_open and "open", row.draft is not None and "edited")

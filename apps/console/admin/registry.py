@@ -1,0 +1,145 @@
+"""Namespaces, systems and their secrets."""
+
+import time
+from functools import partial
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Concat
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import render
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.people import Actor
+from apps.audit.changes import journal
+from apps.catalogue.manifest import SECTIONS, visible_rows
+from apps.console.admin.base import ActorAdmin, RowView, badges, choice_filter
+from apps.console.admin.declared import DeclaredAdmin, listed, names_in, shortened
+from apps.console.editing import layouts
+from apps.console.editing.parts import Group
+from apps.console.pages import go_to, not_found, require_post
+from apps.console.templatetags.console import page_of
+from apps.core.codec import Document
+from apps.gateway import health, runtime
+from apps.gateway.gateway import Gateway
+from apps.registry.models import Namespace, Secret, System
+from apps.registry.secrets import STORED
+from apps.resilience.models import Health
+
+
+def connection_problem(actor: Actor, system: System) -> str:
+    """Empty if the system answers. Only a stored address is dialled, so never one that security has not passed."""
+
+    async def check(gateway: Gateway) -> str:
+        catalogue = await gateway.services.watcher.confirm()
+        if system.name not in catalogue.systems:
+            raise not_found()
+        return await health.problem_of(catalogue.systems[system.name])
+
+    problem = runtime.from_thread(check)
+    with journal(actor.name) as book:
+        book.record("system.tested", system.name, namespace=system.namespace.name, problem=problem)
+    return problem
+
+
+@admin.register(Namespace)
+class NamespaceAdmin(DeclaredAdmin):
+    list_display = ("name", "described", "owners", "approvers")
+    explanation = _("A namespace is one team's share of the catalogue, with its owners and approvers.")
+
+    def groups(self, actor: Actor, document: Document) -> list[Group]:
+        return layouts.namespace(actor, document)
+
+    def may_add(self, actor: Actor) -> bool:
+        return actor.is_administrator
+
+    def may_edit(self, actor: Actor, row: Namespace) -> bool:
+        return actor.owns(row.name)
+
+    @admin.display(description=_("Owners"))
+    def owners(self, row: Namespace) -> str:
+        return listed(row.spec.get("owners", []))
+
+    @admin.display(description=_("Approvers"))
+    def approvers(self, row: Namespace) -> str:
+        return listed(row.spec.get("approvers", []))
+
+
+@admin.register(System)
+class SystemAdmin(DeclaredAdmin):
+    list_display = ("name", "namespace", "protocol", "address", "credential", "state")
+    list_filter = (choice_filter("namespace", _("Namespace"), "namespace__name", partial(names_in, "namespaces")),)
+    explanation = _("A system is a connection to something real. Agents never see its address or its credential.")
+    template = "console/system.html"
+
+    def groups(self, actor: Actor, document: Document) -> list[Group]:
+        return layouts.system(actor, document)
+
+    def settle(self, before: Document, after: Document) -> None:
+        layouts.settle_system(before, after)
+
+    def fresh(self, request: HttpRequest, actor: Actor) -> Document:
+        homes = [name for name, _name in names_in("namespaces", actor) if actor.owns(name)]
+        return {"namespace": homes[0]} if len(homes) == 1 else {}
+
+    def rows(self, actor: Actor) -> QuerySet[System]:
+        down = Health.objects.filter(system=OuterRef("name"), down_until__gt=time.time())
+        return super().rows(actor).select_related("namespace").annotate(is_down=Exists(down))
+
+    def may_add(self, actor: Actor) -> bool:
+        return actor.is_administrator or bool(actor.owned)
+
+    def may_edit(self, actor: Actor, row: System) -> bool:
+        return actor.owns(row.namespace.name)
+
+    def beside(self, actor: Actor, row: System) -> dict[str, Any]:
+        return {"state": self.state(row), "health": Health.objects.filter(system=row.name).first()}
+
+    def row_views(self) -> dict[str, RowView]:
+        return {**super().row_views(), "test": self.test}
+
+    def test(self, request: HttpRequest, actor: Actor, row: System) -> HttpResponseBase:
+        require_post(request)
+        return render(request, "console/parts/connection.html", {"problem": connection_problem(actor, row)})
+
+    @admin.display(description=_("Address"))
+    def address(self, row: System) -> str:
+        return shortened(row.spec.get("url", ""), 50) or "—"
+
+    @admin.display(description=_("Credential"))
+    def credential(self, row: System) -> str:
+        auth = row.spec.get("auth")
+        return f"{auth['type']} ({_('stored') if auth['secret'] == STORED else auth['secret']})" if auth else "—"
+
+    @admin.display(description=_("State"))
+    def state(self, row: Any) -> str:
+        return badges("off" if not row.enabled else "down" if row.is_down else "on")
+
+
+@admin.register(Secret)
+class SecretAdmin(ActorAdmin):
+    list_display = ("held_by", "sent_to")
+    ordering = ("holder",)
+    search_fields = ("holder",)
+    explanation = _("Each is encrypted for one address and is never shown. Replace it on its holder's page.")
+
+    def rows(self, actor: Actor) -> QuerySet[Secret]:
+        allowed = Q()
+        for section in () if actor.oversees else ("namespaces", "systems"):
+            allowed |= Q(holder__in=visible_rows(actor, section).values(holder=Concat(Value(f"{section}/"), "name")))
+        return Secret.objects.filter(allowed).defer("sealed")
+
+    def change(self, request: HttpRequest, actor: Actor, row: Secret) -> HttpResponseBase:
+        section, _slash, name = row.holder.partition("/")
+        if holder := section in SECTIONS and visible_rows(actor, section).filter(name=name).first():
+            return go_to(request, page_of(holder))
+        raise not_found()
+
+    @admin.display(description=_("Holder"), ordering="holder")
+    def held_by(self, row: Secret) -> str:
+        return row.holder
+
+    @admin.display(description=_("Sent only to"))
+    def sent_to(self, row: Secret) -> str:
+        return shortened(row.address)

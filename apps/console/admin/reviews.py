@@ -1,0 +1,36 @@
+"""Changes that were sent to security, and what became of them."""
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.people import Actor
+from apps.catalogue.changes import visible_reviews
+from apps.catalogue.models import Review
+from apps.console.admin.base import ActorAdmin, badges, choice_filter
+from apps.console.inbox import review_card
+from apps.console.templatetags.console import moment
+
+
+@admin.register(Review)
+class ReviewAdmin(ActorAdmin):
+    list_display = ("title", "author", "submitted", "outcome", "reviewer")
+    list_filter = (choice_filter("state", _("State"), "state", lambda _actor: Review.State.choices),)
+    ordering = ("-id",)
+    search_fields = ("title",)
+    explanation = _("A change that widens risk takes effect only when security passes it.")
+
+    def rows(self, actor: Actor) -> QuerySet[Review]:
+        return visible_reviews(actor).defer("changes", "sealed")
+
+    def change(self, request: HttpRequest, actor: Actor, row: Review) -> HttpResponseBase:
+        return self.show(request, "console/review.html", row.title, card=review_card(actor, row, whole=True))
+
+    @admin.display(description=_("Submitted"), ordering="created_at")
+    def submitted(self, row: Review) -> str:
+        return moment(row.created_at)
+
+    @admin.display(description=_("State"), ordering="state")
+    def outcome(self, row: Review) -> str:
+        return badges("pending" if row.state == Review.State.OPEN else row.state)

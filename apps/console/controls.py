@@ -1,0 +1,58 @@
+"""Circuits, health and kill switches."""
+
+import time
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from apps.access.people import Actor
+from apps.catalogue import switches
+from apps.catalogue.manifest import visible_rows
+from apps.console.pages import go_back, page, show
+from apps.core.errors import Forbidden, Invalid
+from apps.resilience.models import Circuit, Health
+
+MOST_LISTED = 200
+
+
+def trouble(actor: Actor, limit: int = MOST_LISTED) -> dict[str, Any]:
+    points, systems = (visible_rows(actor, section).values("name") for section in ("reachpoints", "systems"))
+    circuits = Circuit.objects.filter(Q(tripped=True) | Q(open_until__isnull=False), point__in=points)
+    sick = Health.objects.filter(down_until__gt=time.time(), system__in=systems)
+    return {
+        "circuits": circuits.order_by("point")[:limit],
+        "sick": sick.order_by("system")[:limit],
+        "writes_are_on": switches.writes_are_on(),
+    }
+
+
+@page
+def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if not (actor.oversees or actor.owned):
+        raise Forbidden(_("Your rights do not cover this page."))
+    if request.method == "POST":
+        messages.success(request, _act(actor, request.POST))
+        return go_back(request)
+    off = [visible_rows(actor, section).filter(enabled=False).order_by("name") for section in switches.SWITCHED]
+    context = {"switched_off": [row for rows in off for row in rows[:MOST_LISTED]], **trouble(actor)}
+    return show(request, "console/controls.html", _("Circuits and switches"), context)
+
+
+def _act(actor: Actor, form: Any) -> str:
+    deed, section, name, reason = (form.get(key, "").strip()[:2000] for key in ("deed", "section", "name", "reason"))
+    if deed == "trip":
+        switches.trip_circuit(actor, name, reason)
+        return _("The circuit of %(name)s is open until someone resets it.") % {"name": name}
+    if deed == "reset":
+        switches.reset_circuit(actor, name)
+        return _("The circuit of %(name)s is closed.") % {"name": name}
+    if deed not in ("on", "off") or section not in ("writes", *switches.SWITCHED):
+        raise Invalid([("", _("Choose what to switch."))])
+    if section == "writes":
+        switches.set_writes(actor, on=deed == "on", reason=reason)
+        return _("Writes are switched on.") if deed == "on" else _("All writes are switched off.")
+    switches.set_switch(actor, section, name, on=deed == "on", reason=reason)
+    return (_("%(name)s is switched on.") if deed == "on" else _("%(name)s is switched off.")) % {"name": name}

@@ -1,0 +1,56 @@
+"""Running totals of the ledger, so that no page has to add it up. apps/console/tallies.py keeps them."""
+
+from django.db import models
+from django.db.models import Q
+
+
+class Hour(models.Model):
+    hour = models.BigIntegerField()  # Since the epoch.
+    namespace = models.CharField(max_length=200)
+    calls = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    refused = models.BigIntegerField(default=0)
+    timed = models.BigIntegerField(default=0)  # The successful calls that `duration` adds up.
+    duration = models.BigIntegerField(default=0)  # Microseconds.
+    saved = models.BigIntegerField(default=0)  # Tokens.
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["hour", "namespace"], name="one_tally_an_hour")]
+
+    def __str__(self) -> str:
+        return f"{self.namespace} in hour {self.hour}"
+
+
+class Usage(models.Model):
+    agent = models.CharField(max_length=200)
+    target = models.CharField(max_length=200)
+    calls = models.BigIntegerField(default=0)  # Those that were permitted.
+    failed = models.BigIntegerField(default=0)
+    denied = models.BigIntegerField(default=0)
+    shadowed = models.BigIntegerField(default=0)
+    last_call_us = models.BigIntegerField(default=0)
+    last_denial_us = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["agent", "target"], name="one_tally_a_pair")]
+        indexes = [
+            models.Index(fields=["last_denial_us"], name="usage_denied", condition=Q(denied__gte=3)),
+            models.Index(fields=["agent", "-shadowed", "-calls"], name="usage_busiest"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.agent} on {self.target}"
+
+
+class Progress(models.Model):
+    """The single row that says which ledger record the totals reach."""
+
+    record_id = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"counted to record {self.record_id}"

@@ -1,0 +1,104 @@
+"""How values read on a page."""
+
+import unicodedata
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+from django import template
+from django.contrib.admin.templatetags.admin_list import result_headers
+from django.contrib.admin.utils import lookup_field
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+
+from apps.catalogue.manifest import SECTIONS
+from apps.console.words import STATES
+from apps.core import codec
+from apps.core.files import write_yaml
+
+register = template.Library()
+
+
+@register.filter
+def badge(state: str) -> str:
+    label, tone = STATES.get(state, (state, ""))
+    return format_html('<span class="badge {}">{}</span>', tone, label)
+
+
+@register.filter
+def plain(value: Any) -> str:
+    """Spells out invisible characters, with which a value could read as another to the person who approves it."""
+    return _spelt_out(codec.plain(value))
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    if isinstance(value, bytes):
+        return _("%(size)s bytes that are not text") % {"size": len(value)}
+    return _spelt_out(value if isinstance(value, str) else msgspec.json.format(codec.text(value), indent=2))
+
+
+@register.filter
+def as_yaml(value: Any) -> str:
+    if value is None:
+        return "—"
+    return _spelt_out(write_yaml(value).strip()) if isinstance(value, dict | list) else plain(value)
+
+
+@register.filter
+def moment(value: datetime | float | None) -> str:
+    if not value:
+        return "—"
+    when = value if isinstance(value, datetime) else datetime.fromtimestamp(value, UTC)
+    return f"{timezone.localtime(when):%Y-%m-%d %H:%M:%S}"
+
+
+@register.filter
+def duration(microseconds: float) -> str:
+    return f"{microseconds / 1e6:,.1f} s" if microseconds >= 1e6 else f"{microseconds / 1000:.1f} ms"
+
+
+@register.filter
+def grouped(count: int) -> str:
+    return f"{count:,}"
+
+
+@register.filter
+def page_of(row: Any, view: str = "change") -> str:
+    return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_{view}", args=[row.pk])
+
+
+@register.filter
+def section_name(section: str) -> str:
+    return str(capfirst(SECTIONS[section].model._meta.verbose_name))
+
+
+def _spelt_out(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(
+        f"\\u{ord(one):04x}" if unicodedata.category(one) in ("Cc", "Cf") and one not in "\n\t" else one for one in text
+    )
+
+
+@register.inclusion_tag("console/parts/table.html")
+def result_table(changelist: Any) -> dict[str, Any]:
+    def cells(row: Any) -> list[Any]:
+        return [lookup_field(name, row, changelist.model_admin)[2] for name in changelist.list_display]
+
+    return {"headers": list(result_headers(changelist)), "rows": [(row, cells(row)) for row in changelist.result_list]}
+
+
+@register.filter
+def current_page(changelist: Any) -> Any:
+    return changelist.paginator.get_page(changelist.page_num)
+
+
+@register.simple_tag(takes_context=True)
+def page_link(context: Any, name: str, number: int, **more: str) -> str:
+    query = context["request"].GET.dict() | {name: number} | {key: value for key, value in more.items() if value}
+    return f"?{urlencode(query)}"
