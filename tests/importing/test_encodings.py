@@ -286,6 +286,13 @@ def test_a_version_header_keeps_its_default_unless_its_schema_refuses_it():
     assert dict(sent(getting(good, bad), {}).headers) == {"Api-Version": "2.15"}
 
 
+def test_a_required_accept_header_is_fixed_and_a_misnamed_path_parameter_is_understood():
+    accept = parameter("Accept", "header", {"enum": ["text/csv"]}, required=True)
+    document = getting(accept, parameter("id", "path", NUMBER), path="/{postId}")
+    assert point_of(document)["params_schema"]["properties"] == {"postId": NUMBER}
+    assert dict(sent(document, {"postId": 1}).headers) == {"Accept": "text/csv"}
+
+
 def test_a_body_that_may_be_left_out_keeps_its_required_fields_together():
     document = posting(body(fields("a", a=TEXT, b=TEXT), required=False))
     assert sent(document, {}).body is None

@@ -122,6 +122,7 @@ def test_alternatives_are_flat_and_keep_their_rules():
         ({**ref("Word"), "description": "Mine."}, {**TEXT, "description": "Mine."}),
         ({"type": ["string", "null"], "const": "a"}, {"type": ["string", "null"], "const": "a"}),
         ({"type": "array", "items": TEXT, "enum": ["a"]}, {"type": "array", "items": {**TEXT, "enum": ["a"]}}),
+        ({**TEXT, "format": "uuid", "maxLength": 24}, {**TEXT, "maxLength": 24}),
         ({**TEXT, "pattern": "(a"}, {**TEXT, "description": "Must match (a"}),
         ({**TEXT, "maxLength": "ten", "description": None}, TEXT),
         (fields(a={**TEXT, "required": True}), fields("a", a=TEXT)),

@@ -6,7 +6,7 @@ from typing import Any
 from apps.catalogue.importing.offers import Unsupported
 from apps.catalogue.importing.openapi import bodies, keywords
 from apps.catalogue.importing.openapi.bodies import Variant
-from apps.catalogue.importing.openapi.references import mapping
+from apps.catalogue.importing.openapi.references import listed, mapping
 from apps.catalogue.importing.openapi.schemas import Needs, Schemas
 from apps.catalogue.importing.wording import sentences, text_of
 from apps.connectors.http.endpoint import MEDIA_TYPE, RESERVED_HEADERS, STYLES
@@ -39,7 +39,10 @@ class Inputs:
         """The point's keys that concern the request."""
         path = self._endpoint["path"]
         declared = {parameter["name"]: parameter for parameter in parameters if parameter["in"] == "path"}
-        for name in dict.fromkeys(IN_BRACES.findall(path)):
+        names = list(dict.fromkeys(IN_BRACES.findall(path)))
+        if len(names) == len(declared) == 1:  # Whatever the document calls it.
+            declared = dict(zip(names, declared.values(), strict=True))
+        for name in names:
             self._add_path_parameter(name, declared.get(name) or {"schema": {"type": "string"}})
         self._wire_names = {parameter["name"] for parameter in parameters if parameter["in"] in ("query", "cookie")}
         for parameter in parameters:
@@ -96,6 +99,8 @@ class Inputs:
         if place == "header" and name.lower() in RESERVED_HEADERS | {"accept", "content-type"}:
             if is_required and name.lower() == "x-http-method-override":
                 raise Unsupported(f"It needs the header {name}, which no parameter may set.")
+            if is_required and name.lower() == "accept" and (options := listed(source.get("enum"))):
+                self._endpoint["headers"]["Accept"] = text_of(next(filter(bodies.is_json, options), options[0]))
             return
         about = {key: parameter[key] for key in ("description", "example", "deprecated") if parameter.get(key)}
         followed = self._schemas.references.follow(source)

@@ -12,6 +12,7 @@ from apps.core.schemas import schema_faults
 from apps.core.shapes import ANY_TYPE
 
 LONGEST_EXAMPLE = 200
+_LENGTHS = {"uuid": 36, "date": 10}
 _TYPE_SPELLINGS = {"int": "integer", "long": "integer", "float": "number", "double": "number", "bool": "boolean"}
 
 
@@ -70,6 +71,9 @@ def own_keywords(node: Document) -> Document:
     schema |= {word: value for word, value in node.items() if word in _KEPT and _KEPT[word](value)}
     if "array" not in types:
         schema.pop("uniqueItems", None)
+    length = _LENGTHS.get(schema.get("format", ""))
+    if length and not schema.get("minLength", 0) <= length <= schema.get("maxLength", length):
+        del schema["format"]  # No value could fit both, and the system goes by the length.
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if node.get(exclusive) is True and bound in schema:
             schema[exclusive] = schema.pop(bound)
