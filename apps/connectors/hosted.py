@@ -9,17 +9,15 @@ from collections.abc import Iterator
 from functools import cache
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from multidict import CIMultiDict
 from pydantic import Field
 
 from apps.connectors import failures, placing
-from apps.connectors.base import Connector, Fault, Invocation, Reply
+from apps.connectors.base import Fault, Invocation, Reply
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.client import HttpResponse
-from apps.connectors.http.connector import HEALTH_TIMEOUT_S, HttpConnector
 from apps.connectors.http.reply import read_reply
-from apps.connectors.http.request import HttpRequest, base_of
-from apps.core import codec, crypto
+from apps.connectors.http.system import HEALTH_TIMEOUT_S, OverHttp
+from apps.core import crypto
 from apps.core.codec import Document
 from apps.core.errors import Code
 from apps.core.specs import Spec
@@ -58,33 +56,20 @@ def public_key() -> str:
     return b64encode(_signing_key().public_key().public_bytes_raw()).decode()
 
 
-class HostedConnector(Connector[HostedEndpoint, Document, HttpResponse]):
+class HostedConnector(OverHttp[HostedEndpoint, Document, HttpResponse]):
     label = "Python functions (SDK host)"
     Endpoint = HostedEndpoint
-    Options = HttpConnector.Options
-    schemes = ("http", "https")
-
-    def __init__(self, system: SystemSpec, secret: str = "") -> None:
-        super().__init__(system, secret)
-        self._http = HttpConnector(system)
+    auth_types = ()  # A host checks signatures instead.
 
     @classmethod
     def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
-        yield from (
-            (key, "is not used: a host checks signatures and sends heartbeats.")
-            for key in ("auth", "health")
-            if getattr(system, key)
-        )
-        if not system.auth:
-            yield from HttpConnector.system_faults(system)
+        yield from super().system_faults(system)
+        if system.health:
+            yield "health", "is not used: a host sends heartbeats."
 
     @classmethod
     def point_faults(cls, point: PointSpec, endpoint: HostedEndpoint) -> Iterator[Fault]:
         return placing.placing_faults(point, "params")
-
-    @classmethod
-    def local_resources(cls, system: SystemSpec) -> list[str]:
-        return HttpConnector.local_resources(system)
 
     def validate_payload(self, call: Invocation[HostedEndpoint]) -> Document:
         return {
@@ -106,12 +91,9 @@ class HostedConnector(Connector[HostedEndpoint, Document, HttpResponse]):
     async def _send(self, payload: Document, deadline: float, *, may_resend: bool) -> HttpResponse:
         left_s = deadline - asyncio.get_running_loop().time()
         once = {"nonce": os.urandom(16).hex(), "expires": time.time() + left_s, "timeout_s": round(left_s, 3)}
-        body = codec.encode({"protocol": PROTOCOL, "system": self.system.name, **once, **payload})
-        headers = CIMultiDict(
-            {"Content-Type": "application/json", "Reach-Signature": b64encode(_signing_key().sign(body)).decode()}
-        )
-        request = HttpRequest("POST", f"{base_of(self.system.url)}/", headers=headers, body=body)
-        response = await self._http.send(request, deadline, may_resend=may_resend)
+        request = self.post(self.url, {"protocol": PROTOCOL, "system": self.system.name, **once, **payload})
+        request.headers["Reach-Signature"] = b64encode(_signing_key().sign(request.body or b"")).decode()
+        response = await self.send(request, deadline, may_resend=may_resend)
         if reason := response.headers.get("Reach-Not-Run"):
             raise _not_run(reason)
         return response
@@ -119,18 +101,12 @@ class HostedConnector(Connector[HostedEndpoint, Document, HttpResponse]):
     def normalize_response(self, raw: HttpResponse, call: Invocation[HostedEndpoint]) -> Reply:
         return read_reply(raw)
 
-    def weight(self, raw: HttpResponse) -> int:
-        return len(raw.content)
-
     def describe(self, payload: Document) -> Document:
         return {"function": payload["function"], "params": payload["params"]}
 
     async def check_health(self) -> None:
         deadline = asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S
         read_reply(await self._send({"function": None}, deadline, may_resend=True))
-
-    async def close(self) -> None:
-        await self._http.close()
 
 
 def _not_run(reason: str) -> SystemFailure:

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from apps.connectors import failures, placing
-from apps.connectors.base import Connector, Fault, Invocation, Reply
-from apps.connectors.http.connector import HttpConnector
+from apps.connectors.base import Fault, Invocation, Reply
 from apps.connectors.http.endpoint import HEADER_NAME
+from apps.connectors.http.system import HEALTH_TIMEOUT_S, OverHttp
 from apps.connectors.mcp.channel import OPENING_PATIENCE_S, Answer, Channel, Exchange
 from apps.connectors.mcp.results import read_result
 from apps.connectors.mcp.stdio import StdioChannel, listed_programs
@@ -22,31 +22,32 @@ from apps.registry.specs import PointSpec, SystemSpec
 
 STDIO = "stdio://"
 MOST_PAGES = 1000
-HEALTH_TIMEOUT_S = 5
 
 
 class McpEndpoint(Spec):
     tool: str = Field(min_length=1, max_length=200, title="Tool", description="The tool's name on the MCP server.")
 
 
-class McpConnector(Connector[McpEndpoint, Document, Answer]):
+class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
     label = "MCP server"
     Endpoint = McpEndpoint
-    Options = HttpConnector.Options
-    schemes = ("http", "https", "stdio")
-    auth_types = HttpConnector.auth_types
+    schemes = ("http", "https", "stdio")  # type: ignore[assignment, unused-ignore]
 
     def __init__(self, system: SystemSpec, secret: str = "") -> None:
         super().__init__(system, secret)
-        self._http = HttpConnector(system, secret)
         self._channel: Channel = (
-            StdioChannel(urlsplit(system.url).netloc) if _is_stdio(system) else HttpChannel(system.url, self._http.send)
+            StdioChannel(urlsplit(system.url).netloc, self._hide)
+            if _is_stdio(system)
+            else HttpChannel(self.url, self.send)
         )
+
+    def _hide(self, values: list[str]) -> None:
+        self.secrets = Secrets(values)
 
     @classmethod
     def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
         if not _is_stdio(system):
-            yield from HttpConnector.system_faults(system)
+            yield from super().system_faults(system)
             return
         yield from ((key, "is not used by a stdio server.") for key in ("auth", "options") if getattr(system, key))
         try:
@@ -63,7 +64,7 @@ class McpConnector(Connector[McpEndpoint, Document, Answer]):
 
     @classmethod
     def local_resources(cls, system: SystemSpec) -> list[str]:
-        return [system.url] if _is_stdio(system) else HttpConnector.local_resources(system)
+        return [system.url] if _is_stdio(system) else super().local_resources(system)
 
     def validate_payload(self, call: Invocation[McpEndpoint]) -> Document:
         return {"name": call.endpoint.tool, "arguments": placing.document(call, "arguments")}
@@ -109,18 +110,13 @@ class McpConnector(Connector[McpEndpoint, Document, Answer]):
 
     async def check_health(self) -> None:
         if self.system.health and self.system.health.path and not _is_stdio(self.system):
-            await self._http.check_health()
+            await super().check_health()
         else:
             await self._page(None, HEALTH_TIMEOUT_S)
 
     async def close(self) -> None:
         await self._channel.close()
-        await self._http.close()
-
-    @property
-    def secrets(self) -> Secrets:
-        channel = self._channel
-        return channel.secrets if isinstance(channel, StdioChannel) else self._http.secrets
+        await super().close()
 
 
 def _is_stdio(system: SystemSpec) -> bool:

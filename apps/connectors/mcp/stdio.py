@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Invalid, ReachError
 from apps.core.files import read_document
-from apps.core.masking import Secrets, looks_secret
+from apps.core.masking import looks_secret
 from apps.core.specs import Spec, parse
 from apps.core.threads import by_weight
 
@@ -120,18 +121,17 @@ class Child:
 class StdioChannel(Channel):
     tries_modern_first = False  # Some older servers exit on a method that they do not know.
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, hide: Callable[[list[str]], None]) -> None:
         super().__init__()
-        self._name = name
+        self._name, self._hide = name, hide
         self._child: Child | None = None
-        self.secrets = Secrets(())
 
     async def _connect(self) -> None:
         if self._child:
             await self._child.close()
         try:
             program = (await asyncio.to_thread(listed_programs))[self._name]
-            self.secrets = Secrets(value for name, value in program.env.items() if looks_secret(name))
+            self._hide([value for name, value in program.env.items() if looks_secret(name)])
             process = await asyncio.create_subprocess_exec(
                 program.command,
                 *program.args,

@@ -13,7 +13,7 @@ from apps.connectors import failures
 from apps.connectors.failures import SystemFailure
 from apps.connectors.http.client import HttpResponse
 from apps.connectors.http.reply import read_reply
-from apps.connectors.http.request import HttpRequest, base_of
+from apps.connectors.http.request import HttpRequest
 from apps.connectors.mcp.channel import MODERN, Answer, Channel, Exchange, Session, SessionLost
 from apps.core import codec
 from apps.core.codec import Document
@@ -33,8 +33,7 @@ class HttpChannel(Channel):
 
     def __init__(self, url: str, send: Sender) -> None:
         super().__init__()
-        self._url = base_of(url) + ("/" if url.partition("?")[0].endswith("/") else "")
-        self._send = send
+        self._url, self._send = url, send
 
     async def _transmit(self, message: Document, session: Session, exchange: Exchange) -> Answer:
         headers = CIMultiDict({**_HEADERS, **exchange.headers})
