@@ -144,7 +144,7 @@ def history_of(data: Dataset, intents: list[Intent]) -> dict[str, list[Example]]
     pairs = zip(data.feedback, intents_of(data.feedback), strict=True)
     for row, intent in zip(data.queries, intents, strict=True) if data.name in OFFICE else pairs:
         if row["expect"] and not (data.name in OFFICE and row["expect"] in history):
-            history[row["expect"]].append(Example(intent.reading.vector, intent.wording.words))
+            history[row["expect"]].append(Example(intent.reading.vector, intent.wording))
     return history
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from apps.routing.arrays import Floats, Rows, best
 from apps.routing.lexicon import View
 from apps.routing.scoring import Scores
-from apps.routing.tuning import Tuning, fitted
+from apps.routing.tuning import Tuning, fitted, is_fitted_model
 
 Verdict = Literal["run", "ambiguous", "no_match", "forbidden"]
 SHORTLIST = 5
@@ -46,14 +46,15 @@ def signals(scores: Scores, winner: int, rivals: Rows, handicaps: Floats, size: 
     leads = values[winner] - values[rivals] + handicaps
     said_leads = scores.said[winner] - scores.said[rivals] + handicaps
     asked = scores.intent.wording.synonyms
+    is_foreign = scores.intent.wording.is_chinese != index.lexicon.wordings[winner].is_chinese
     said = min(float(scores.said[winner]), 1.5)
     fit = {name: float(measure[winner]) for name, measure in scores.fit.items() if hinted}
     return {
         "bias": 1.0,
         "said": said,
         "words": min(float(scores.words[winner]), 0.6),
-        # Across languages a right match scores less.
-        "said_if_foreign": said * (scores.intent.wording.is_chinese != index.lexicon.wordings[winner].is_chinese),
+        # Across languages a right match scores less; by how much depends on the model.
+        "said_if_foreign": said if is_foreign and is_fitted_model() else 0.0,
         "examples": min(float(scores.examples[winner]), 1),
         "odds": _log_odds(leads),
         "said_odds": _log_odds(said_leads),

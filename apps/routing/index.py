@@ -1,5 +1,6 @@
 """The searchable form of one catalogue. Nothing here changes once it is built, so any thread may read it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -55,7 +56,7 @@ class Index:
 @dataclass(frozen=True)
 class Example:
     vector: Floats
-    words: Bag
+    wording: Wording
 
 
 class Memory:
@@ -69,7 +70,14 @@ class Memory:
         counts = [len(each) for each in known.values()]
         self._starts = np.cumsum(counts) - counts
         self._vectors = np.array([example.vector for each in known.values() for example in each])
-        self._words = Bm25([Bag.merged([one.words for one in each]) for each in known.values()], common_wording(), 0.3)
+        self._words = Bm25(
+            [Bag.merged([one.wording.words for one in each]) for each in known.values()], common_wording(), 0.3
+        )
+        self._mentions: dict[int, list[int]] = defaultdict(list)  # Which of `rows` speak of each thesaurus group.
+        for at, (row, each) in enumerate(zip(self.rows, known.values(), strict=True)):
+            wordings = [index.lexicon.wordings[row], *(one.wording for one in each)]
+            for group in {group for wording in wordings for group in wording.synonyms.hashes.tolist()}:
+                self._mentions[group].append(at)
         own = index.vectors[self.rows]
         centres = unit(np.add.reduceat(self._vectors, self._starts) + 2 * own)
         self._beyond_description = centres - OWN_SHARE * own
@@ -81,5 +89,10 @@ class Memory:
         gain = likeness - OWN_SHARE * np.maximum(described[self.rows], 0) - EXAMPLES_FROM
         nearest = np.maximum.reduceat(self._vectors @ vector, self._starts)
         repeat = np.maximum(nearest - REPEAT_FROM, 0) / (1 - REPEAT_FROM)
+        # To the model 查询工单状态 (ticket) nearly repeats 查询订单状态 (order); the thesaurus knows better.
+        groups, met = intent.wording.synonyms.hashes.tolist(), np.zeros(len(self.rows), np.float32)
+        for group in groups:
+            met[self._mentions.get(group, [])] += 1
+        repeat *= met / len(groups) if groups else 1
         # The steep term lets a correction overrule any description, for that very intent only.
         return np.asarray(np.maximum(gain, repeat**2 + 2 * repeat**12), np.float32)

@@ -11,8 +11,7 @@ from apps.routing.arrays import Floats
 from apps.routing.encoder import Encoder
 from apps.routing.gate import Decision
 from apps.routing.index import Example, Index, Memory
-from apps.routing.lexical import Bag, terms
-from apps.routing.lexicon import Lexicon
+from apps.routing.lexicon import Lexicon, Wording
 from apps.routing.models import Lesson
 from apps.routing.phrasebook import Phrasebook
 from apps.routing.vectors import embed
@@ -71,7 +70,7 @@ class Indexer:
     def _load_examples(self, wanted: Iterable[str]) -> None:
         texts, known = set(wanted), self._examples
         for text, vector in embed(self._encoder, texts - known.keys(), "query", self._stop).items():
-            known[text] = Example(self._phrasebook.as_intent(vector), Bag.of(terms(text)))
+            known[text] = Example(self._phrasebook.as_intent(vector), Wording.of(text))
         self._examples = {text: known[text] for text in texts}
 
 

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 from apps.routing.arrays import Floats
 
+THESAURUS = Path(__file__).with_name("thesaurus.txt")
+MOST_GLOSSES = 6
 K1 = 1.2
 # A lone Chinese character is weaker evidence than a pair, but it links 退钱 to 退款.
 CHARACTER_WEIGHT = 0.3
@@ -55,7 +57,7 @@ def _stems(words: list[str]) -> list[str]:
 def _thesaurus() -> dict[str, list[str]]:
     """The groups of each Chinese word, English stem and pair of stems."""
     groups: dict[str, list[str]] = {}
-    for line in Path(__file__).with_name("thesaurus.txt").read_text("utf-8").splitlines():
+    for line in THESAURUS.read_text("utf-8").splitlines():
         if not line.startswith("#"):
             words = line.split()
             for key in {" ".join(_stems(word.split("_"))) for word in words}:
@@ -89,6 +91,18 @@ def concepts(text: str) -> Counter[str]:
         keys += [han[at : at + n] for n in (1, 2, 3, 4) for at in range(len(han) - n + 1)]
     groups = _thesaurus()
     return Counter(group for key in keys for group in groups.get(key, ()))
+
+
+def glossed(text: str) -> str:
+    """With the English for its Chinese words of business, which a small model does not know well."""
+    groups = _thesaurus()
+    found = [
+        groups[word][0][1:].replace("_", " ")
+        for han in ([] if text.isascii() else _runs(text)[0])
+        for at in range(len(han) - 1)
+        if (word := next((key for n in (4, 3, 2) if (key := han[at : at + n]) in groups), ""))
+    ]
+    return f"{text} ({' '.join(list(dict.fromkeys(found))[:MOST_GLOSSES])})" if found else text
 
 
 def is_chinese(text: str) -> bool:

@@ -27,7 +27,7 @@ from apps.routing.lexicon import Lexicon, Wording, keys_of
 from apps.routing.outcomes import Outcomes
 from apps.routing.phrasebook import Phrasebook
 from apps.routing.scoring import Scores, against, by_words
-from apps.routing.tuning import Tuning, fitted
+from apps.routing.tuning import Tuning, is_fitted_model
 
 __all__ = ["Card", "Decision", "Match", "Router", "RouterUnavailable"]
 
@@ -49,7 +49,7 @@ def configured_tuning() -> Tuning:
         tuning = Tuning.parse(settings.REACH_ROUTING)
     except ValueError as error:
         raise ImproperlyConfigured(f"REACH_ROUTING: {error}") from None
-    if fitted().model == settings.REACH_MODEL or "run_at" in settings.REACH_ROUTING:
+    if is_fitted_model() or "run_at" in settings.REACH_ROUTING:
         return tuning
     return replace(tuning, run_at=tuning.run_at + OTHER_MODEL_CAUTION * (1 - tuning.run_at))
 

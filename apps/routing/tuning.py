@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 
+from django.conf import settings
+
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 
 
@@ -21,6 +23,11 @@ class Weights:
 @cache
 def fitted() -> Weights:
     return Weights(**json.loads(WEIGHTS_FILE.read_text()))
+
+
+def is_fitted_model() -> bool:
+    """Whether the model in use is the one that the weights were fitted with, from the hub or in a folder."""
+    return settings.REACH_MODEL.rstrip("/").endswith(fitted().model.rpartition("/")[2])
 
 
 @dataclass(frozen=True)

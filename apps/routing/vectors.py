@@ -26,7 +26,7 @@ def digest(text: str) -> str:
 
 def embed(encoder: Encoder, texts: Iterable[str], role: Role, stop: threading.Event) -> dict[str, Floats]:
     """Half-precision, fresh or stored, so that every worker scores alike."""
-    model, today = f"{encoder.folder.name}/{role}", timezone.now().date()
+    model, today = encoder.identity(role), timezone.now().date()
     wanted = list(dict.fromkeys(texts))
     vectors: dict[str, Floats] = {}
     for start in range(0, len(wanted), BATCH):

@@ -106,6 +106,11 @@ def test_examples_teach_local_jargon(model, routing):
     )
 
 
+def test_an_example_does_not_capture_an_intent_that_differs_in_its_subject(model, routing):
+    router = routing(CARDS | {"order.get": replace(CARDS["order.get"], examples=("查询订单状态",))})
+    assert outcome(router.decide_now("查询工单状态", TICKET, EVERYTHING)) == ("run", "ticket.query")
+
+
 def test_failures_order_a_near_tie_visibly_and_decide_nothing(model, routing):
     cards = CARDS | {"stock_query": replace(CARDS["stock.query"], name="stock_query")}
     router, allowed = routing(cards), frozenset(cards)
