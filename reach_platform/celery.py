@@ -38,6 +38,7 @@ app.conf.update(
 if not settings.REACH_BROKER_URL:
     folder = settings.REACH_HOME / "jobs"
     folder.mkdir(exist_ok=True)
+    app.conf.broker_transport = "reach_platform.spool:Transport"
     app.conf.broker_transport_options = {
         "data_folder_in": str(folder),
         "data_folder_out": str(folder),

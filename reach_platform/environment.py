@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import sqlite3
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -65,6 +66,8 @@ def database(home: Path) -> dict[str, Any]:
         return {**config, **reuse, "OPTIONS": patience | config.get("OPTIONS", {})}
     if url and scheme != "sqlite":
         raise ImproperlyConfigured("REACH_DATABASE_URL must begin with postgresql:// or sqlite:///.")
+    if sqlite3.sqlite_version_info < (3, 35):
+        raise ImproperlyConfigured(f"SQLite 3.35 or newer is needed; this Python has {sqlite3.sqlite_version}.")
     return {
         **reuse,
         "ENGINE": "django.db.backends.sqlite3",

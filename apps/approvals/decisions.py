@@ -137,7 +137,7 @@ def settle(actor: Actor, call_id: str, *, done: bool, comment: str = "") -> Call
 def conclude(call: Call, source: State, envelope: Envelope) -> Entry | None:
     """Ends a waiting call without sending it. Returns its record, or None if it has left `source` meanwhile."""
     is_unknown = envelope["status"] == "unknown"
-    if not claims.end(call.id, (source,), envelope, frees_key=not (envelope["ok"] or is_unknown)):
+    if not claims.end((source,), claims.Ending.of(call.id, envelope, frees_key=not (envelope["ok"] or is_unknown))):
         return None
     outbox.tell_agent(call, envelope)
     if is_unknown:

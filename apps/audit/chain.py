@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from django.db import connection
 
 from apps.audit.models import Record
 from apps.core import codec, crypto
+from apps.core.sql import insert_rows, quoted
 
 CHANGES = "changes"
-ROWS_PER_INSERT = 500
 
 
 def now_us() -> int:
@@ -41,8 +40,7 @@ class Entry(msgspec.Struct, kw_only=True):
 
 
 COLUMNS = ("chain", "seq", *Entry.__struct_fields__, "mac")
-_TARGET = f"{Record._meta.db_table} ({', '.join(map(connection.ops.quote_name, COLUMNS))})"
-_VALUES = f"({', '.join('?' * len(COLUMNS))})"
+_TARGET = f"{Record._meta.db_table} ({quoted(COLUMNS)})"
 
 
 def signed_text(previous_mac: str, row: Sequence[Any]) -> bytes:
@@ -68,20 +66,5 @@ def append(end: Link, entries: Iterable[Entry]) -> Link:
         mac = crypto.sign(signed_text(mac, row))
         rows.append((*row, mac))
     if rows:
-        _insert(rows)
+        insert_rows(_TARGET, rows)
     return Link(end.chain, seq, mac)
-
-
-def _insert(rows: list[tuple[Any, ...]]) -> None:
-    """On the driver's own cursor: the ORM would cost more than the rest of a call."""
-    connection.ensure_connection()
-    with connection.wrap_database_errors:
-        if connection.vendor == "postgresql":
-            with connection.connection.cursor() as cursor, cursor.copy(f"COPY {_TARGET} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
-            return
-        for start in range(0, len(rows), ROWS_PER_INSERT):
-            part = rows[start : start + ROWS_PER_INSERT]
-            statement = f"INSERT INTO {_TARGET} VALUES {', '.join([_VALUES] * len(part))}"
-            connection.connection.execute(statement, [value for row in part for value in row])

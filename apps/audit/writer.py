@@ -4,6 +4,7 @@ import asyncio
 import logging
 import queue
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -16,10 +17,11 @@ from apps.audit.chain import Entry, Link
 from apps.audit.changes import Journal, journal
 from apps.audit.models import Kind
 from apps.core.call import new_id
+from apps.core.sql import ROWS_PER_STATEMENT
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
-LARGEST_BATCH = chain.ROWS_PER_INSERT
+Item = TypeVar("Item")
 PATIENCE_S = 15
 CHAIN_OPENED, CHAIN_CLOSED = "chain.opened", "chain.closed"
 
@@ -45,11 +47,21 @@ class Batch:
 
 @dataclass(slots=True)
 class _Job:
-    work: Entry | Callable[[Batch], Any]
+    handler: Callable[[Batch, list[Any]], list[Any]]
+    item: Any
     future: asyncio.Future[Any]
     is_atomic: bool
     result: Any = None
     error: Exception | None = None
+
+
+def _add_entries(batch: Batch, entries: list[Entry]) -> list[None]:
+    batch.entries += entries
+    return [None] * len(entries)
+
+
+def _run_steps(batch: Batch, steps: list[Callable[[Batch], T]]) -> list[T]:
+    return [step(batch) for step in steps]
 
 
 def open_chain() -> Link:
@@ -67,7 +79,8 @@ def _announce(book: Journal, event: str, end: Link) -> None:
 class Writer:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._unsent: list[_Job] = []
         self._waiting: dict[asyncio.Future[Any], float] = {}
         self._end: Link | None = None
         self.is_failing = False
@@ -76,21 +89,26 @@ class Writer:
 
     def record(self, entry: Entry) -> asyncio.Future[None]:
         """Done when `entry` is committed; raises LedgerDown."""
-        return self._submit(entry, is_atomic=False)
+        return self.together(_add_entries, entry, is_atomic=False)
 
     def commit(self, step: Callable[[Batch], T]) -> asyncio.Future[T]:
         """Runs `step` in the transaction of the entries that it adds. After a rollback it may run again."""
-        return self._submit(step, is_atomic=True)
+        return self.together(_run_steps, step)
 
-    def read(self, query: Callable[[], T]) -> asyncio.Future[T]:
-        """A quick query that rides along with a batch, which costs less than a thread hop of its own."""
-        return self._submit(lambda _: query(), is_atomic=False)
-
-    def _submit(self, work: Entry | Callable[[Batch], Any], *, is_atomic: bool) -> asyncio.Future[Any]:
+    def together(
+        self, handler: Callable[[Batch, list[Item]], list[T]], item: Item, *, is_atomic: bool = True
+    ) -> asyncio.Future[T]:
+        """As `commit`, but `handler` gets all of the batch's items for it at once, and returns a result for each."""
         future = self._loop.create_future()
         self._waiting[future] = self._loop.time()
-        self._jobs.put(_Job(work, future, is_atomic))
+        if not self._unsent:  # Waking the thread costs a context switch, so it is done once per turn of the loop.
+            self._loop.call_soon(self._send)
+        self._unsent.append(_Job(handler, item, future, is_atomic))
         return future
+
+    def _send(self) -> None:
+        jobs, self._unsent = self._unsent, []
+        self._jobs.put(jobs)
 
     def give_up_on_stalled(self) -> None:
         """Called now and then, in place of a timer per call."""
@@ -102,6 +120,7 @@ class Writer:
                 future.set_exception(LedgerDown())
 
     async def close(self) -> None:
+        self._send()
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join, PATIENCE_S)
 
@@ -109,13 +128,15 @@ class Writer:
         closing = False
         while not closing:
             taken = [self._jobs.get()]
-            while len(taken) < LARGEST_BATCH and not self._jobs.empty():
+            while not self._jobs.empty():
                 taken.append(self._jobs.get())
-            closing = any(job is None for job in taken)
-            jobs = [job for job in taken if job is not None]
-            # A call that was told of the failure must not be claimed after all.
-            self._write([job for job in jobs if job.future.cancelled() or not job.future.done()])
-            self._loop.call_soon_threadsafe(self._finish, jobs)
+            closing = None in taken
+            waiting = [job for jobs in taken for job in jobs or ()]
+            for start in range(0, len(waiting), ROWS_PER_STATEMENT):
+                jobs = waiting[start : start + ROWS_PER_STATEMENT]
+                # A call that was told of the failure must not be claimed after all.
+                self._write([job for job in jobs if job.future.cancelled() or not job.future.done()])
+                self._loop.call_soon_threadsafe(self._finish, jobs)
         with suppress(Error):
             if self._end:
                 with journal("gateway") as book:
@@ -153,15 +174,14 @@ class Writer:
     def _store(self, jobs: list[_Job]) -> None:
         if self._end is None:
             self._end = open_chain()
-        batch = Batch()
+        batch, by_handler = Batch(), defaultdict(list)
+        for job in jobs:
+            by_handler[job.handler].append(job)
         # Plain entries are one statement, which is a transaction by itself.
         with transaction.atomic() if any(job.is_atomic for job in jobs) else nullcontext():
-            for job in jobs:
-                job.error = None
-                if isinstance(job.work, Entry):
-                    batch.entries.append(job.work)
-                else:
-                    job.result = job.work(batch)
+            for handler, group in by_handler.items():
+                for job, result in zip(group, handler(batch, [job.item for job in group]), strict=True):
+                    job.result, job.error = result, None
             end = chain.append(self._end, batch.entries)
         self._end = end
 

@@ -1,36 +1,30 @@
 """
 Claims and state changes. Each function runs inside the transaction that also writes its ledger record.
 
-The statements that every write runs are plain SQL, since the ORM would take most of the write's time.
+What every write does takes a list, so that a whole batch of writes costs a few statements.
 """
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Sum
+from django.db.models import Q, Sum
 
 from apps.audit.chain import Entry
 from apps.audit.models import Head, Kind
 from apps.calls.models import UNSETTLED, Call, State, seal
 from apps.core import codec
 from apps.core.envelope import Envelope
+from apps.core.sql import insert_rows, marks, quoted, rows_of
 
 _CLAIMS_LOCK = 0x52454143
 _TABLE = Call._meta.db_table
 _FIELDS = [field.attname for field in Call._meta.fields]
-_COLUMNS = ", ".join(map(connection.ops.quote_name, _FIELDS))
-_SELECT = f"SELECT {_COLUMNS} FROM {_TABLE}"
-_INSERT = f"INSERT INTO {_TABLE} ({_COLUMNS}) VALUES ({', '.join(['%s'] * len(_FIELDS))})"
+_SELECT = f"SELECT {quoted(_FIELDS)} FROM {_TABLE}"
+_TARGET = f"{_TABLE} ({quoted(_FIELDS)})"
 _SPENDING = (State.APPROVED, State.SENDING, State.RUNNING, State.SUCCEEDED, State.UNKNOWN)
-
-
-def _rows(statement: str, *values: Any) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(statement, values)
-        return list(cursor.fetchall())
 
 
 def take_turn() -> int:
@@ -39,8 +33,8 @@ def take_turn() -> int:
         patience = (
             "set_config('lock_timeout', '5s', true), set_config('idle_in_transaction_session_timeout', '10s', true)"
         )
-        _rows(f"SELECT {patience}, pg_advisory_xact_lock({_CLAIMS_LOCK})")
-    return int(_rows(f"SELECT revision FROM {Head._meta.db_table}")[0][0])
+        rows_of(f"SELECT {patience}, pg_advisory_xact_lock({_CLAIMS_LOCK})")
+    return int(rows_of(f"SELECT revision FROM {Head._meta.db_table}")[0][0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,17 +49,31 @@ class Likeness:
     repeat_of: str
 
 
-def earlier(like: Likeness) -> Call | None:
-    """The call that holds this one's key or, with no key, its twin."""
+def earlier(likes: list[Likeness]) -> list[Call | None]:
+    """For each, the call that holds its key or, with no key, its twin. Most have none, which one query shows."""
+    keys = _known("key_hash", [like.key_hash for like in likes if like.key_hash])
+    twins = _known("fingerprint", [like.fingerprint for like in likes if not like.key_hash])
+    return [
+        _earlier(like) if (like.key_hash in keys if like.key_hash else like.fingerprint in twins) else None
+        for like in likes
+    ]
+
+
+def _known(column: str, values: list[str]) -> set[str]:
+    statement = f"SELECT DISTINCT {column} FROM {_TABLE} WHERE {column} IN ({marks(len(values))}) AND {column} > ''"
+    return {value for (value,) in rows_of(statement, *values)} if values else set()
+
+
+def _earlier(like: Likeness) -> Call | None:
     now = time.time()
     if like.key_hash:
-        found = [Call(*row) for row in _rows(f"{_SELECT} WHERE key_hash = %s AND key_hash > ''", like.key_hash)]
+        found = [Call(*row) for row in rows_of(f"{_SELECT} WHERE key_hash = %s AND key_hash > ''", like.key_hash)]
         if found and found[0].ended and found[0].ended + settings.REACH_RESULT_TTL_S < now:
             Call.objects.filter(pk=found[0].pk).update(key_hash="")
             return None
         return found[0] if found else None
     states = ", ".join(f"'{state}'" for state in UNSETTLED)
-    unsettled = _rows(f"{_SELECT} WHERE ended IS NULL AND state IN ({states}) AND fingerprint = %s", like.fingerprint)
+    unsettled = rows_of(f"{_SELECT} WHERE ended IS NULL AND state IN ({states}) AND fingerprint = %s", like.fingerprint)
     if twin := next((call for row in unsettled if _holds_up(call := Call(*row), like, now)), None):
         return twin
     return _recent_success(like, now) if like.window_s else None
@@ -83,8 +91,9 @@ def _holds_up(call: Call, like: Likeness, now: float) -> bool:
 def _recent_success(like: Likeness, now: float) -> Call | None:
     same_session, session = ("", ()) if like.user else ("AND session_id = %s", (like.session_id,))
     # A call that waited long for approval counts from its end, so the newest is taken whatever its age.
-    statement = f"{_SELECT} WHERE fingerprint = %s AND state = 'succeeded' {same_session} ORDER BY created DESC LIMIT 1"
-    for call in (Call(*row) for row in _rows(statement, like.fingerprint, *session)):
+    took_effect = "(state = 'succeeded' OR partly_done)"
+    statement = f"{_SELECT} WHERE fingerprint = %s AND {took_effect} {same_session} ORDER BY created DESC LIMIT 1"
+    for call in (Call(*row) for row in rows_of(statement, like.fingerprint, *session)):
         # Only the newest can be repeated, so that a retried repeat is itself caught.
         if (call.ended or now) + like.window_s > now and call.id != like.repeat_of:
             return call
@@ -92,39 +101,61 @@ def _recent_success(like: Likeness, now: float) -> Call | None:
 
 
 def spent(budget_key: str, window_s: float) -> float:
-    calls = Call.objects.filter(budget_key=budget_key, budget_key__gt="", state__in=_SPENDING)
+    calls = Call.objects.filter(Q(state__in=_SPENDING) | Q(partly_done=True), budget_key=budget_key, budget_key__gt="")
     return calls.filter(created__gt=time.time() - window_s).aggregate(total=Sum("budget_amount"))["total"] or 0
 
 
-def insert(call: Call) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(_INSERT, [getattr(call, name) for name in _FIELDS])
+def insert(*calls: Call) -> None:
+    if calls:
+        insert_rows(_TARGET, [[getattr(call, name) for name in _FIELDS] for call in calls])
 
 
 def move(call_id: str, sources: tuple[State, ...], state: State, **columns: Any) -> bool:
     """Compare and set: true for the one caller that found the call in one of `sources`."""
     assignments = "".join(f", {name} = %s" for name in columns)
-    statement = (
-        f"UPDATE {_TABLE} SET state = %s{assignments} WHERE id = %s AND state IN ({', '.join(['%s'] * len(sources))})"
-    )
+    statement = f"UPDATE {_TABLE} SET state = %s{assignments} WHERE id = %s AND state IN ({marks(len(sources))})"
     with connection.cursor() as cursor:
         cursor.execute(statement, [state.value, *columns.values(), call_id, *(source.value for source in sources)])
         return bool(cursor.rowcount)
 
 
-def end(call_id: str, sources: tuple[State, ...], envelope: Envelope, *, frees_key: bool) -> bool:
-    """Stores the last answer. An unknown outcome has no end, and so never expires, until it is settled."""
-    state = State.REFUSED if envelope["status"] == "shadowed" else State(envelope["status"])
-    return move(
-        call_id,
-        sources,
-        state,
-        sealed_result=seal(call_id, "result", envelope),
-        sealed_progress=None,
-        ended=None if state == State.UNKNOWN else time.time(),
-        wake_at=None,
-        **({"key_hash": ""} if frees_key else {}),
-    )
+class Ending(NamedTuple):
+    """A call's last answer, ready to store."""
+
+    id: str
+    state: str
+    sealed_result: bytes
+    partly_done: bool
+    frees_key: bool
+
+    @classmethod
+    def of(cls, call_id: str, envelope: Envelope, *, frees_key: bool) -> "Ending":
+        state = State.REFUSED if envelope["status"] == "shadowed" else State(envelope["status"])
+        return cls(
+            call_id, state.value, seal(call_id, "result", envelope), bool(envelope.get("partly_done")), frees_key
+        )
+
+
+def end(sources: tuple[State, ...], *endings: Ending) -> set[str]:
+    """
+    Compare and set: returns the ids of those that were in one of `sources`. An unknown outcome has no end, and so
+    never expires, until it is settled.
+    """
+    if not endings:
+        return set()
+    values = ", ".join([f"({marks(len(Ending._fields))})"] * len(endings))
+    statement = f"""
+        WITH ending ({", ".join(Ending._fields)}) AS (VALUES {values})
+        UPDATE {_TABLE} SET
+            state = ending.state, sealed_result = ending.sealed_result, partly_done = ending.partly_done,
+            sealed_progress = NULL, wake_at = NULL,
+            ended = CASE WHEN ending.state <> '{State.UNKNOWN}' THEN %s END,
+            key_hash = CASE WHEN ending.frees_key THEN '' ELSE key_hash END
+        FROM ending WHERE {_TABLE}.id = ending.id AND {_TABLE}.state IN ({marks(len(sources))})
+        RETURNING {_TABLE}.id
+    """
+    arguments = [*(value for ending in endings for value in ending), time.time(), *(state.value for state in sources)]
+    return {call_id for (call_id,) in rows_of(statement, *arguments)}
 
 
 def entry_for(

@@ -1,6 +1,7 @@
 """At most once: replay or twin, and the claim that is committed before a write is sent or a call waits."""
 
 import time
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import asdict, dataclass
 
@@ -39,10 +40,13 @@ def _likeness(call: Call) -> claims.Likeness:
 
 async def earlier_answer(call: Call) -> Envelope | None:
     """What an earlier call makes of this one, if anything. Raises the refusals."""
-    like = _likeness(call)
-    first = await call.services.ledger.read(lambda: claims.earlier(like))
+    first = await call.services.ledger.together(_look_up, _likeness(call), is_atomic=False)
     call.lap("replay")
     return await _answer_from(call, first) if first else None
+
+
+def _look_up(_: Batch, likes: list[claims.Likeness]) -> list[stored.Call | None]:
+    return claims.earlier(likes)
 
 
 async def _answer_from(call: Call, first: stored.Call) -> Envelope:
@@ -153,6 +157,14 @@ async def would_need_approval(call: Call) -> list[decisions.Need]:
 
 
 @dataclass(slots=True)
+class _Claim:
+    call: Call
+    like: claims.Likeness
+    row: stored.Call
+    sending: Entry
+
+
+@dataclass(slots=True)
 class _Claimed:
     is_stale: bool = False
     first: stored.Call | None = None
@@ -162,20 +174,8 @@ class _Claimed:
 async def claim(call: Call) -> Envelope | None:
     """None if this call may now be sent. Otherwise its answer: it waits for approval, or another got there first."""
     like = _likeness(call)
-    row, sending = await by_weight(call.weight, lambda: (new_row(call, like.key_hash), sending_entry(call)))
-
-    def step(batch: Batch) -> _Claimed:
-        if batch.once(claims.take_turn) != call.catalogue.revision:
-            return _Claimed(is_stale=True)
-        if first := claims.earlier(like):
-            return _Claimed(first=first)
-        if needs := needs_with_budget(call):
-            return _Claimed(pending=_hold(call, row, needs, batch))
-        claims.insert(row)
-        batch.entries.append(sending)
-        return _Claimed()
-
-    claimed = await call.services.ledger.commit(step)
+    wish = await by_weight(call.weight, lambda: _Claim(call, like, new_row(call, like.key_hash), sending_entry(call)))
+    claimed = await call.services.ledger.together(_claim_all, wish)
     call.lap("claim")
     if claimed.is_stale:
         raise StaleCatalogue
@@ -183,6 +183,38 @@ async def claim(call: Call) -> Envelope | None:
         return await _answer_from(call, claimed.first)
     call.is_recorded = True
     return claimed.pending
+
+
+def _claim_all(batch: Batch, wishes: list[_Claim]) -> list[_Claimed]:
+    revision, results = batch.once(claims.take_turn), []
+    for group in _independent(wishes):
+        granted = []
+        for wish, first in zip(group, claims.earlier([wish.like for wish in group]), strict=True):
+            if wish.call.catalogue.revision != revision:
+                results.append(_Claimed(is_stale=True))
+            elif first:
+                results.append(_Claimed(first=first))
+            elif needs := needs_with_budget(wish.call):
+                results.append(_Claimed(pending=_hold(wish.call, wish.row, needs, batch)))
+            else:
+                results.append(_Claimed())
+                granted.append(wish)
+        claims.insert(*(wish.row for wish in granted))
+        batch.entries += (wish.sending for wish in granted)
+    return results
+
+
+def _independent(wishes: list[_Claim]) -> Iterator[list[_Claim]]:
+    """Runs in which no claim could be the key's holder, the twin or the earlier spending of a later one."""
+    group, taken = list[_Claim](), set[str]()
+    for wish in wishes:
+        row = wish.row
+        if (row.key_hash or row.fingerprint) in taken or row.budget_key in taken:
+            yield group
+            group, taken = [], set()
+        group.append(wish)
+        taken |= {row.key_hash, row.fingerprint, row.budget_key} - {""}
+    yield group
 
 
 def _hold(call: Call, row: stored.Call, needs: list[decisions.Need], batch: Batch) -> Envelope:

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
 
@@ -53,35 +54,25 @@ async def keep_running(call: Call, pending: Pending) -> Envelope:
     return await _store(call, call.failed(stored.running(call.id, pending.message)), pending)
 
 
+@dataclass(slots=True)
+class _Outcome:
+    call: Call
+    envelope: Envelope
+    kept: recording.Keepsake
+    result: Pending | claims.Ending
+
+
 async def _store(
     call: Call, envelope: Envelope, pending: Pending | None = None, *, frees_key: bool = False
 ) -> Envelope:
-    kept = await recording.keepsake(call, envelope)
+    result = pending or claims.Ending.of(call.id, envelope, frees_key=frees_key)
+    outcome = _Outcome(call, envelope, await recording.keepsake(call, envelope), result)
     if "resumed" in call.facts and not pending:
         telemetry.resumed(call, envelope)
-
-    def step(batch: Batch) -> None:
-        if pending:
-            parts = {"progress": pending.progress, "result": envelope}
-            sealed = {f"sealed_{part}": stored.seal(call.id, part, value) for part, value in parts.items()}
-            has_moved = claims.move(call.id, _SENT, State.RUNNING, wake_at=time.time() + pending.poll_after_s, **sealed)
-        else:
-            has_moved = claims.end(call.id, _SENT, envelope, frees_key=frees_key)
-        if not has_moved:  # A person settled it first, or an earlier try was committed after all.
-            batch.entries.append(msgspec.structs.replace(kept.entry, kind=Kind.LATE))
-            return
-        kept.add_to(batch)
-        if pending and pending.is_question:
-            questions.open_question(call.id)
-        if envelope["status"] == "unknown":
-            outbox.tell_of_unknown(stored.Call.objects.get(pk=call.id))
-        if "resumed" in call.facts and not pending:
-            outbox.tell_agent(stored.Call.objects.get(pk=call.id), envelope)
-
     try:
-        await call.services.ledger.commit(step)
+        await call.services.ledger.together(_store_all, outcome)
     except LedgerDown:
-        retries = call.services.spawn(_keep_trying(call, step))
+        retries = call.services.spawn(_keep_trying(outcome))
         await asyncio.wait([retries], timeout=PATIENCE_S)
         if not retries.done():
             cause = failures.no_answer("was called, but the gateway could not record its answer")
@@ -89,10 +80,35 @@ async def _store(
     return envelope
 
 
-async def _keep_trying(call: Call, step: Callable[[Batch], None]) -> None:
+async def _keep_trying(outcome: _Outcome) -> None:
     give_up_at = time.monotonic() + KEEP_TRYING_S
     while time.monotonic() < give_up_at:
         await asyncio.sleep(0.25)
         with suppress(LedgerDown):
-            return await call.services.ledger.commit(step)
+            return await outcome.call.services.ledger.together(_store_all, outcome)
     return None
+
+
+def _store_all(batch: Batch, outcomes: list[_Outcome]) -> list[None]:
+    ended = claims.end(_SENT, *(outcome.result for outcome in outcomes if isinstance(outcome.result, claims.Ending)))
+    for outcome in outcomes:
+        call, envelope, result = outcome.call, outcome.envelope, outcome.result
+        if not (_set_running(call, envelope, result) if isinstance(result, Pending) else call.id in ended):
+            # A person settled it first, or an earlier try was committed after all.
+            batch.entries.append(msgspec.structs.replace(outcome.kept.entry, kind=Kind.LATE))
+            continue
+        outcome.kept.add_to(batch)
+        if envelope["status"] == "unknown":
+            outbox.tell_of_unknown(stored.Call.objects.get(pk=call.id))
+        if "resumed" in call.facts and call.id in ended:
+            outbox.tell_agent(stored.Call.objects.get(pk=call.id), envelope)
+    return [None] * len(outcomes)
+
+
+def _set_running(call: Call, envelope: Envelope, pending: Pending) -> bool:
+    parts = {"progress": pending.progress, "result": envelope}
+    sealed = {f"sealed_{part}": stored.seal(call.id, part, value) for part, value in parts.items()}
+    has_moved = claims.move(call.id, _SENT, State.RUNNING, wake_at=time.time() + pending.poll_after_s, **sealed)
+    if has_moved and pending.is_question:
+        questions.open_question(call.id)
+    return has_moved

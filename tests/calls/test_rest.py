@@ -126,11 +126,11 @@ def test_a_warm_read_makes_no_query_but_its_audit_write(gateway, monkeypatch):
     gateway.call(gateway.point())
     gateway.server.pause_chores()
     cursors, inserts = [], []
-    make_cursor, insert = BaseDatabaseWrapper._cursor, chain._insert
+    make_cursor, insert = BaseDatabaseWrapper._cursor, chain.insert_rows
     monkeypatch.setattr(
         BaseDatabaseWrapper, "_cursor", lambda *args, **kw: cursors.append(1) or make_cursor(*args, **kw)
     )
-    monkeypatch.setattr(chain, "_insert", lambda rows: inserts.append(len(rows)) or insert(rows))
+    monkeypatch.setattr(chain, "insert_rows", lambda target, rows: inserts.append(len(rows)) or insert(target, rows))
     assert gateway.call("thing.get")["ok"]
     assert (cursors, inserts) == ([], [1])
     gateway.get("calls")

@@ -55,8 +55,10 @@ def test_a_write_is_in_the_ledger_before_it_arrives(gateway, upstream):
 
 def test_concurrent_calls_share_commits_and_each_has_its_record(gateway, monkeypatch):
     gateway.call(gateway.point())
-    insert, batches = chain._insert, []
-    monkeypatch.setattr(chain, "_insert", lambda rows: (batches.append(len(rows)), time.sleep(0.05), insert(rows)))
+    insert, batches = chain.insert_rows, []
+    monkeypatch.setattr(
+        chain, "insert_rows", lambda target, rows: (batches.append(len(rows)), time.sleep(0.05), insert(target, rows))
+    )
     with ThreadPoolExecutor(20) as pool:
         answers = list(pool.map(lambda _: gateway.call("thing.get"), range(60)))
     assert Record.objects.filter(call_id__in=[answer["call_id"] for answer in answers]).count() == 60
@@ -65,13 +67,13 @@ def test_concurrent_calls_share_commits_and_each_has_its_record(gateway, monkeyp
 
 
 def test_while_the_ledger_is_down_calls_are_refused(gateway, upstream, monkeypatch):
-    def full(_):
+    def full(*_):
         raise OperationalError("database or disk is full")
 
     gateway.point()
     gateway.point("thing.make", "POST", "/make")
     with monkeypatch.context() as patch:
-        patch.setattr(chain, "_insert", full)
+        patch.setattr(chain, "insert_rows", full)
         answers = [
             gateway.call("thing.make"),
             gateway.call("thing.get"),
@@ -87,7 +89,7 @@ def test_while_the_ledger_is_down_calls_are_refused(gateway, upstream, monkeypat
 def test_a_read_whose_record_fails_gives_no_data(gateway, monkeypatch):
     gateway.call(gateway.point())
     with monkeypatch.context() as patch:
-        patch.setattr(chain, "_insert", lambda _: (_ for _ in ()).throw(OperationalError()))
+        patch.setattr(chain, "insert_rows", lambda *_: (_ for _ in ()).throw(OperationalError()))
         answer = gateway.call("thing.get")
     assert (answer.code, "data" in answer) == ("GATEWAY_UNAVAILABLE", False)
 
@@ -97,7 +99,7 @@ def test_one_bad_row_never_fails_its_batch(gateway):
         ledger = running.services.ledger
         entries = [Entry(kind="call", agent="a"), Entry(kind=None), Entry(kind="call", agent="b")]
         return await asyncio.gather(
-            ledger.read(lambda: time.sleep(0.05)), *map(ledger.record, entries), return_exceptions=True
+            ledger.commit(lambda _: time.sleep(0.05)), *map(ledger.record, entries), return_exceptions=True
         )
 
     assert [type(result) for result in runtime.from_thread(write)[1:]] == [type(None), LedgerDown, type(None)]
@@ -153,7 +155,7 @@ def test_secrets_and_sensitive_values_are_nowhere_in_the_clear(gateway, upstream
     boss = gateway.person("boss", "administrator")
     assert secret not in str([done, others, gateway.get(done["detail_url"], path="", user="u"), boss.get("manifest")])
     assert re.findall(r"(?i).{0,200}canary.{0,20}", everything_stored() + caplog.text) == []
-    assert gateway.records(done)[-1]["intent"] == "ship to ***, my code is ***"
+    assert gateway.records(done)[1]["intent"] == "ship to ***, my code is ***"
 
 
 @pytest.mark.parametrize(

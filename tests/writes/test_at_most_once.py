@@ -38,8 +38,7 @@ def held(upstream, path="/tickets"):
     release = threading.Event()
 
     async def reply(_):
-        while not release.is_set():
-            await asyncio.sleep(0.005)
+        await asyncio.to_thread(release.wait, 30)
         return {"id": 1}
 
     upstream.on(path, reply)

@@ -1,0 +1,37 @@
+"""Plain SQL for the few statements that every call runs, where the ORM would cost more than the rest of the call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import connection
+
+ROWS_PER_STATEMENT = 500
+
+
+def marks(count: int) -> str:
+    return ", ".join(["%s"] * count)
+
+
+def quoted(columns: Sequence[str]) -> str:
+    return ", ".join(map(connection.ops.quote_name, columns))
+
+
+def rows_of(statement: str, *values: Any) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, values)
+        return list(cursor.fetchall())
+
+
+def insert_rows(target: str, rows: Sequence[Sequence[Any]]) -> None:
+    """`target` is a table with its list of columns. Up to ROWS_PER_STATEMENT rows are one statement."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        if connection.vendor == "postgresql":
+            with connection.connection.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+            return
+        for start in range(0, len(rows), ROWS_PER_STATEMENT):
+            part = rows[start : start + ROWS_PER_STATEMENT]
+            values = ", ".join([f"({', '.join('?' * len(part[0]))})"] * len(part))
+            connection.connection.execute(f"INSERT INTO {target} VALUES {values}", [v for row in part for v in row])

@@ -1,0 +1,20 @@
+"""Kombu's filesystem transport, mended: its reader can take a message before it is written, which kills the worker."""
+
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+from kombu.transport import filesystem
+from kombu.utils.json import dumps
+
+
+class Channel(filesystem.Channel):  # type: ignore[misc]
+    def _put(self, queue: str, payload: Any, **_: Any) -> None:
+        draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}.draft")
+        draft.write_text(dumps(payload))
+        draft.rename(draft.with_suffix(f".{queue}.msg"))
+
+
+class Transport(filesystem.Transport):  # type: ignore[misc]
+    Channel = Channel
