@@ -66,10 +66,11 @@ def whole_number(text: str | None) -> int:
 
 
 def refusal(request: HttpRequest, error: ReachError) -> HttpResponse:
+    error.message = _(error.message)
     if is_htmx(request):
         return render(request, "console/parts/refusal.html", {"error": error}, status=error.code.http)
     if request.method == "POST" and error.code not in (Code.PERMISSION_DENIED, Code.NOT_FOUND):
-        messages.error(request, _(error.message))
+        messages.error(request, error.message)
         return go_back(request)
     return show(request, "console/refusal.html", _("That cannot be done"), {"error": error}, status=error.code.http)
 

@@ -22,13 +22,12 @@ document.addEventListener("htmx:beforeSwap", (event) => {
     event.preventDefault();
     location.reload();
   } else if (xhr.status >= 400) {
-    Object.assign(event.detail, {
-      shouldSwap: true,
-      isError: false,
-      target: problemBox(requestConfig.elt),
-      swapOverride: "innerHTML",
-      selectOverride: "unset",
-    });
+    Object.assign(event.detail, { shouldSwap: false, isError: false });
+    const answer = new DOMParser().parseFromString(xhr.responseText, "text/html");
+    const note = Object.assign(document.createElement("div"), { className: "note bad" });
+    note.innerText = (answer.querySelector("h1") ?? answer.body).textContent.trim() || xhr.statusText;
+    problemBox(requestConfig.elt).replaceChildren(note);
+    note.scrollIntoView({ block: "nearest" });
   }
 });
 

@@ -94,7 +94,7 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
         return self.listing(request, actor)
 
     def listing(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
-        context = {"title": capfirst(self.opts.verbose_name_plural), "explanation": self.explanation}
+        context = {"title": self.list_title, "explanation": self.explanation}
         response: HttpResponse = self.changelist_view(request, context)
         return response
 
@@ -118,11 +118,15 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
         return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_{view}", args=args)
 
     def show(self, request: HttpRequest, template: str, title: Any, **context: Any) -> HttpResponse:
-        above = {"title": capfirst(self.opts.verbose_name_plural), "link": self.url("changelist")}
+        above = {"title": self.list_title, "link": self.url("changelist")}
         return show(request, template, title, {"above": above, **context})
 
     @property
-    def add_title(self) -> str:
+    def list_title(self) -> StrOrPromise:
+        return str(capfirst(self.opts.verbose_name_plural))
+
+    @property
+    def add_title(self) -> StrOrPromise:
         return _("Add %(name)s") % {"name": self.opts.verbose_name}
 
 

@@ -76,6 +76,7 @@ class AdministeredAdmin(ActorAdmin):
 @admin.register(User)
 class PersonAdmin(AdministeredAdmin):
     list_display = ("username", "email", "role", "member_of", "state")
+    list_title, add_title = _("People"), _("Add a person")
     ordering = ("username",)
     search_fields = ("username", "email")
     explanation = _("Name a person, or their group, as an owner or an approver on a namespace's page.")

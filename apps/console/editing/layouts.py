@@ -5,6 +5,7 @@ from django.utils.translation import gettext as _
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
 from apps.catalogue.manifest import visible_rows
+from apps.connectors.http.auth import KEYS
 from apps.connectors.protocols import connector_for, protocols
 from apps.console.editing import slots
 from apps.console.editing.parts import Group, Table, put, value_at
@@ -14,15 +15,6 @@ from apps.console.editing.specs import Fields, connector_slots
 from apps.console.words import ACTIONS
 from apps.core.codec import Document
 from apps.registry.specs import Auth, Channel, NamespaceSpec, SystemSpec
-
-# Any other type is offered every key of `auth`.
-AUTH_KEYS = {
-    "bearer": (),
-    "api_key": ("header", "query"),
-    "basic": ("username",),
-    "oauth2": ("token_url", "client_id", "scope", "audience", "client_auth"),
-    "hmac": ("key_id", "scheme"),
-}
 
 
 def _names(actor: Actor, section: str) -> list[tuple[str, str]]:
@@ -68,6 +60,7 @@ def system(actor: Actor, document: Document) -> list[Group]:
     ]
     if connector and connector.schemes:
         connection.append(field("url", _("Address"), placeholder=f"{connector.schemes[0]}://…", wide=True))
+    options = connector_slots(connector.Options, "options") if connector else []
     health = [
         slots.switch(("health",)).named(
             _("Check its health, and withdraw its ReachPoints while it is down"), wide=True
@@ -85,7 +78,7 @@ def system(actor: Actor, document: Document) -> list[Group]:
     return [
         Group(_("Connection"), connection),
         Group(_("Credential"), _credential(connector.auth_types, document) if connector else []),
-        Group(_("Options"), connector_slots(connector.Options, "options") if connector else []),
+        Group(_("Options"), options, folded=not any(slot.is_required for slot in options)),
         Group(_("Health and limits"), health, folded=True),
         Group(_("Defaults for its ReachPoints' replies"), replies, folded=True),
     ]
@@ -104,7 +97,7 @@ def _credential(types: tuple[str, ...], document: Document) -> list[Slot]:
     kind = slots.choice(("auth", "type"), offered, blank=_("None")).named(_("Kind of credential")).redrawing()
     if not chosen:
         return [kind] if types else []
-    keys = AUTH_KEYS.get(chosen, set(Auth.model_fields) - {"type", "secret"})
+    keys = KEYS.get(chosen, set(Auth.model_fields) - {"type", "secret"})
     secret = slots.secret(("auth", "secret")).named(_("Secret"), _("It is stored encrypted, and never shown again."))
     return [kind, *(slot for slot in connector_slots(Auth, "auth") if slot.path[1] in keys), secret]
 

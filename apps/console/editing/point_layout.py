@@ -52,10 +52,12 @@ def groups(actor: Actor, document: Document) -> list[Group]:
         field("examples", _("How might someone ask for it?")),
     ]
     endpoint = connector_slots(connector.Endpoint, "endpoint") if connector else []
+    main = [slot for index, slot in enumerate(endpoint) if index < 2 or slot.is_required or len(endpoint) <= 5]
     return [
         Group(_("Meaning"), meaning),
         Group(_("Parameters"), table=ParameterTable(), hint=_("What the agent supplies. Anything else is refused.")),
-        Group(_("Request"), endpoint),
+        Group(_("Request"), main),
+        Group(_("More about the request"), [slot for slot in endpoint if slot not in main], folded=True),
         *_further_groups(field),
     ]
 

@@ -18,6 +18,7 @@ from apps.core.shapes import Shape
 
 Path = tuple[str, ...]
 DEEPEST_NESTING = 3
+LONG_TEXT = 10_000
 
 
 class Text(forms.CharField):
@@ -42,6 +43,10 @@ class Slot:
     @property
     def name(self) -> str:
         return "__".join(self.path)
+
+    @property
+    def is_required(self) -> bool:
+        return "aria-required" in self.field.widget.attrs
 
     @property
     def is_secret(self) -> bool:
@@ -122,14 +127,14 @@ def several(path: Path, options: Iterable[tuple[str, StrOrPromise]], default: An
     return Slot(path, field, lambda values: values if isinstance(values, list) else [values], default=default)
 
 
-def slot_for(path: Path, shape: Shape, *, required: bool = False) -> Slot:
+def slot_for(path: Path, shape: Shape, say: Callable[[str], str] = str, *, required: bool = False) -> Slot:
     default, types = _stated(shape, "default"), shape.types - {"null"}
     if options := _options(shape):
         slot = choice(path, [(option, codec.plain(option)) for option in options], default)
     elif types == {"boolean"}:
         slot = choice(path, [(True, _("Yes")), (False, _("No"))], default)
     elif types == {"string"}:
-        slot = line(path)
+        slot = paragraph(path, 3) if (_stated(shape, "maxLength") or 0) >= LONG_TEXT else line(path)
     elif types <= {"integer", "number"}:
         slot = number(path)
     elif types == {"array"} and shape.items.types == {"string"}:
@@ -142,21 +147,24 @@ def slot_for(path: Path, shape: Shape, *, required: bool = False) -> Slot:
         slot.field.widget.attrs["placeholder"] = codec.plain(default)
     if required:
         slot.field.widget.attrs["aria-required"] = "true"
-    label = str(_stated(shape, "title") or capfirst(path[-1].replace("_", " ")))
-    return slot.named(label, str(_stated(shape, "description") or ""))
+    description = _stated(shape, "description")
+    return slot.named(say(_title(path[-1], shape)), say(str(description)) if description else "")
 
 
-def slots_for(shape: Shape, path: Path = ()) -> Iterator[Slot]:
-    """One for each property, and for each property of those."""
-    required = shape.required
+def slots_for(shape: Shape, path: Path = (), say: Callable[[str], str] = str) -> Iterator[Slot]:
+    """One for each property, and for each property of those. `say` translates the schema's own words."""
     for name, child in shape.properties.items():
         if child.properties and child.types - {"null"} == {"object"} and len(path) < DEEPEST_NESTING:
-            for slot in slots_for(child, (*path, name)):
-                if name not in required:
+            for slot in slots_for(child, (*path, name), say):
+                if name not in shape.required:
                     slot.field.widget.attrs.pop("aria-required", None)
-                yield slot.named(f"{capfirst(name.replace('_', ' '))}: {slot.field.label}")
+                yield slot.named(f"{say(_title(name, child))}: {slot.field.label}")
         else:
-            yield slot_for((*path, name), child, required=name in required)
+            yield slot_for((*path, name), child, say, required=name in shape.required)
+
+
+def _title(name: str, shape: Shape) -> str:
+    return str(_stated(shape, "title") or capfirst(name.replace("_", " ")))
 
 
 def _stated(shape: Shape, keyword: str) -> Any:

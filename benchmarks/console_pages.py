@@ -1,0 +1,182 @@
+"""
+Times the console's pages with a million ledger records and 10,000 points, and with a hundredth of each.
+
+    python -m benchmarks.console_pages postgresql://postgres@127.0.0.1/postgres
+
+It makes two databases on that server, and drops them. It fails if a page costs more than three times as much.
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+
+import django
+import psycopg
+
+SIZES = {"small": (10_000, 100), "large": (1_000_000, 10_000)}
+TEAMS = 20  # Namespaces, systems and agents, at both sizes.
+ROUNDS = 9
+ALLOWED_RATIO = 3
+
+# Thirty days of calls. A few points take most of them, and the namespace `quiet` had only the oldest.
+FILL = """
+insert into audit_record (chain, seq, at_us, kind, call_id, trace_id, session_id, "user", agent, actor, namespace,
+                          target, status, error_code, duration_us, tokens_in, tokens_out, body, mac)
+select 'filled', n, %(end)s - (%(rows)s - n) * (2592000000000 / %(rows)s), 'call', md5(n::text), md5((n / 3)::text),
+       's' || n / 10, 'u' || n %% 5000, 'agent' || point %% %(teams)s, '',
+       case when n <= 60 then 'quiet' else 'team' || point %% %(teams)s end, 'thing' || point || '.get',
+       case when n <= 20 then 'unknown' when n %% 50 = 0 then 'refused' else 'succeeded' end,
+       case when n <= 20 then 'OUTCOME_UNKNOWN' when n %% 50 = 0 then 'PERMISSION_DENIED' else '' end,
+       2000 + n %% 9000, 900, 200,
+       '{"version":1,"action":"read","params":{"id":' || n || '},"summary":"Found.","stages_us":{"rules":9,"system":1900}}', ''
+from (select n, floor(%(points)s * power(random(), 3))::int as point from generate_series(1::bigint, %(rows)s) n) calls
+"""
+
+
+@contextmanager
+def database(server_url, name):
+    with psycopg.connect(server_url, autocommit=True) as server:
+        server.execute(f'create database "{name}"')
+        try:
+            yield name
+        finally:
+            server.execute(f'drop database "{name}" with (force)')
+
+
+def use(name):
+    from django.db import connection
+
+    connection.close()
+    connection.settings_dict["NAME"] = name
+    connection.ensure_connection()
+
+
+def fill(rows, points):
+    from django.core.management import call_command
+    from django.db import connection
+
+    from apps.access.people import COMMAND_LINE, create_person
+    from apps.catalogue.changes import apply
+    from apps.catalogue.manifest import entries_of
+    from apps.console import tallies
+
+    call_command("migrate", verbosity=0)
+    for name, role in (("root", "administrator"), ("owner", "member"), ("quiet", "member")):
+        create_person(COMMAND_LINE, name, role, os.urandom(12).hex())
+    teams = [f"team{n}" for n in range(TEAMS)]
+    manifest = {
+        "namespaces": [{"name": name, "owners": ["owner"] * (name in teams[:3])} for name in teams]
+        + [{"name": "quiet", "owners": ["quiet"]}],
+        "systems": [{"name": name, "namespace": name, "url": "http://127.0.0.1:9"} for name in teams],
+        "reachpoints": [
+            {
+                "name": f"thing{n}.get",
+                "system": teams[n % TEAMS],
+                "description": f"Thing {n}.",
+                "endpoint": {"path": "/"},
+            }
+            for n in range(points)
+        ],
+        "roles": [{"name": "reader", "grants": [{"target": "*"}]}],
+        "agents": [{"name": f"agent{n}", "roles": ["reader"], "namespaces": [teams[n]]} for n in range(TEAMS)],
+    }
+    apply(COMMAND_LINE, entries_of(manifest))
+    with connection.cursor() as cursor:
+        cursor.execute(FILL, {"rows": rows, "points": points, "teams": TEAMS, "end": int(time.time() * 1e6)})
+        cursor.execute("analyze")
+        tallies.fold(batches=rows)  # As the job runner would have done all along.
+        cursor.execute("vacuum analyze")
+
+
+def pages():
+    """Each with who asks, and for a form what is sent."""
+    from apps.access.models import Agent
+    from apps.audit.models import Record
+    from apps.console.templatetags.console import page_of
+    from apps.registry.models import ReachPoint, System
+
+    point, record = ReachPoint.objects.get(name="thing1.get"), Record.objects.get(chain="filled", seq=5000)
+    long_ago = f"{datetime.now(UTC) - timedelta(days=25):%Y-%m-%dT%H:%M}"
+    lists = ("registry/reachpoint", "registry/system", "registry/namespace", "registry/secret", "access/agent")
+    lists += ("access/role", "access/policy", "access/key", "auth/user", "auth/group", "catalogue/review")
+    searches = ("", "agent=agent7", "target=thing1.get", "user=u77", "session_id=s9", "status=unknown", "status=failed")
+    searches += (
+        "status=succeeded",
+        "kind=change",
+        "kind=sign_in",
+        "q=nothing",
+        f"until={long_ago}",
+        f"since={long_ago}",
+    )
+    by_root = {
+        **{path or "dashboard": f"/admin/{path}" for path in ("", "?period=month", "inbox/", "controls/", "matrix/")},
+        **{path: f"/admin/{path}/" for path in lists},
+        **{f"ledger {query}": f"/admin/audit/record/?{query}" for query in searches},
+        **{f"point {view}": page_of(point, view) for view in ("change", "try", "publish", "versions")},
+        "point search": "/admin/registry/reachpoint/?q=thing9",
+        "new point": "/admin/registry/reachpoint/add/",
+        "system": page_of(System.objects.get(name="team1")),
+        "trace": page_of(record),
+        "ledger by trace": f"/admin/audit/record/?trace_id={record.trace_id}",
+        "shadow report": page_of(Agent.objects.get(name="agent1"), "shadow"),
+        "why": "/admin/why/?agent=agent1&point=thing1.get",
+    }
+    owned = {"dashboard": "/admin/", "ledger": "/admin/audit/record/", "points": "/admin/registry/reachpoint/"}
+    return {
+        **{name: ("root", url, None) for name, url in by_root.items()},
+        **{f"{who}: {name}": (who, url, None) for who in ("owner", "quiet") for name, url in owned.items()},
+        "policy replay": ("root", "/admin/access/policy/add/", REPLAY),
+    }
+
+
+REPLAY = {"_preview": "", "_mode": "raw", "raw": "when: params.id > 9"}
+
+
+def measure(databases):
+    """The two sizes take turns, so that whatever else the machine is doing slows both."""
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    times = {}
+    for _ in range(ROUNDS):
+        for size, name in databases.items():
+            use(name)
+            clients = {user.username: Client(headers={"Host": "localhost"}) for user in User.objects.all()}
+            for user in User.objects.all():
+                clients[user.username].force_login(user)
+            for title, (who, url, form) in pages().items():
+                began = time.perf_counter()
+                response = clients[who].post(url, form) if form else clients[who].get(url)
+                times.setdefault(title, {}).setdefault(size, []).append(time.perf_counter() - began)
+                assert response.status_code == 200, (title, response.status_code)
+    return {title: [1000 * statistics.median(taken[size]) for size in SIZES] for title, taken in times.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("server_url")
+    server_url = parser.parse_args().server_url
+    with ExitStack() as stack:
+        home = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ.update(REACH_HOME=home, REACH_DATABASE_URL=server_url, REACH_MODEL="")
+        os.environ["DJANGO_SETTINGS_MODULE"] = "reach_platform.settings"
+        django.setup()
+        databases = {
+            size: stack.enter_context(database(server_url, f"reach_pages_{size}_{os.getpid()}")) for size in SIZES
+        }
+        for size, name in databases.items():
+            use(name)
+            fill(*SIZES[size])
+        results = measure(databases)
+    print("| Page | Small (ms) | Large (ms) | Ratio |\n|---|---|---|---|")
+    for title, (small, large) in results.items():
+        print(f"| {title} | {small:.0f} | {large:.0f} | {large / small:.1f} |")
+    raise SystemExit(any(large > ALLOWED_RATIO * small for small, large in results.values()))
+
+
+if __name__ == "__main__":
+    main()

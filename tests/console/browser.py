@@ -1,0 +1,55 @@
+"""The console in Debian's Chromium."""
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.support.live import PASSWORD
+
+CHROMIUM = "/usr/bin/chromium"
+PHONE, DESK = {"width": 390, "height": 844}, {"width": 1360, "height": 900}
+PATIENCE_MS = 20_000
+
+
+class Tab:
+    """One signed-in person. It collects the browser's errors, refusals under the Content-Security-Policy included."""
+
+    def __init__(self, browser, url, name, password=PASSWORD, **options):
+        self.errors = []
+        self.page = browser.new_context(base_url=url, **{"viewport": DESK, **options}).new_page()
+        self.page.set_default_timeout(PATIENCE_MS)
+        self.page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("request", lambda sent: sent.url.startswith((url, "data:")) or self.errors.append(sent.url))
+        self.page.on("dialog", lambda dialog: dialog.accept())
+        self.page.goto("/admin/")
+        self.page.fill("[name=username]", name)
+        self.page.fill("[name=password]", password)
+        self.page.press("[name=password]", "Enter")
+        self.page.wait_for_selector("#nav-sidebar-apps", state="attached")
+
+    def press(self, name):
+        """A button or a link."""
+        found = (self.page.get_by_role(role, name=name, exact=True) for role in ("button", "link"))
+        next(found).or_(next(found)).last.click()
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True).locator("visible=true").last
+
+    def fill(self, values):
+        for label, value in values.items():
+            self.field(label).fill(value)
+
+    def sees(self, text, where="#main"):
+        expect(self.page.locator(where)).to_contain_text(text, timeout=PATIENCE_MS)
+
+    def barriers(self):
+        """What axe-core finds serious, and anything that makes the page wider than the screen."""
+        found = Axe().run(self.page).response["violations"]
+        serious = [
+            f"{self.page.url} {one['id']}: {node['html'][:200]}"
+            for one in found
+            for node in one["nodes"][:3]
+            if one["impact"] in ("serious", "critical")
+        ]
+        overflows = self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+        return serious + [f"{self.page.url} is wider than the screen"] * overflows

@@ -1,0 +1,250 @@
+"""People's journeys in a real browser. REACH_TEST_SCREENSHOTS names a folder for a picture of every page."""
+
+import os
+from pathlib import Path
+
+import pytest
+from django.contrib.auth.models import Group, User
+from playwright.sync_api import sync_playwright
+
+from apps.access import keys
+from apps.access.models import Agent, Key, Policy, Role
+from apps.access.people import COMMAND_LINE, Actor, create_person
+from apps.audit.models import Record
+from apps.catalogue import drafts
+from apps.catalogue.models import Review
+from apps.catalogue.switches import trip_circuit
+from apps.console.templatetags.console import page_of
+from apps.demo import loading, systems
+from apps.registry.models import Namespace, ReachPoint, System
+from tests.console.browser import CHROMIUM, PHONE, Tab
+from tests.support.client import Client
+from tests.support.live import PASSWORD
+from tests.support.upstream import drop
+from tests.support.waiting import free_port
+
+pytestmark = pytest.mark.services
+
+
+@pytest.fixture(scope="module")
+def chromium(server):
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop in the tests' thread.
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--headless=new"])
+
+
+@pytest.fixture
+def sign_in(chromium, server):
+    tabs = []
+
+    def open_tab(*login, **options):
+        tabs.append(Tab(chromium, server.url, *login, **options))
+        return tabs[-1]
+
+    yield open_tab
+    for tab in tabs:
+        tab.page.context.close()
+    errors = {error for tab in tabs for error in tab.errors}
+    assert not errors, "\n".join(errors)
+
+
+@pytest.fixture
+def empty_install(store, server):
+    server.start_gateway()
+    for name, role in (("root", "administrator"), ("li", "member"), ("sec", "security")):
+        create_person(COMMAND_LINE, name, role, PASSWORD)
+    yield
+    server.stop_gateway()
+
+
+def test_from_an_empty_install_to_a_first_call_without_json(empty_install, sign_in, server, upstream):
+    upstream.on("/tickets/TK-1", {"status": "open", "phone": "555-0100", "internal": "do not show"})
+    root, li, sec = map(sign_in, ("root", "li", "sec"))
+    root.press("Make a namespace, and name its owners")
+    root.fill({"Name": "crm", "Owners": "li"})
+    root.press("Save")
+    root.sees("Saved.")
+
+    li.page.reload()
+    li.press("Connect a system")
+    li.fill({"Name": "help desk", "Address": upstream.url})
+    li.field("Kind of credential").select_option("bearer")
+    li.fill({"Secret": "s3cret-token"})
+    li.press("Save")
+    li.sees("Name: must be letters")
+    li.fill({"Name": "helpdesk"})  # The secret that was typed is still in its field.
+    li.press("Save")
+    li.sees("It is waiting for security.")
+    sec.page.goto("/admin/inbox/")
+    sec.press("Pass")
+    sec.sees("The change is in effect.")
+
+    li.press("Systems")
+    li.press("helpdesk")
+    li.press("Test the connection")
+    li.sees("The system answers.")
+    li.press("Declare a ReachPoint")
+    li.fill({"Name": "ticket.query", "What is it for?": "The status of a ticket.", "Path": "/tickets/{id}"})
+    li.fill({"Parameter": "unwanted"})
+    li.press("Remove")
+    li.press("Add a parameter")
+    li.fill({"Parameter": "id", "Meaning": "The ticket's number"})
+    li.field("Required").check()
+    li.press("Save and try it")
+    li.fill({"id": "TK-1"})
+    li.press("Try for real")
+    li.sees("do not show", "#envelope")
+    li.field("Expose internal").uncheck()
+    li.field("Mask as *** phone").check()
+    li.press("Save these fields")
+    li.sees('"phone": "***"', "#envelope")
+    li.press("Go on to publish")
+    li.press("Check the connection and publish")
+    li.sees("Published.")
+
+    root.page.goto("/admin/")
+    root.press("Grant it to a role")
+    root.fill({"Name": "support", "ReachPoints": "ticket.*"})
+    root.press("Save")
+    root.sees("Saved.")
+    root.page.goto("/admin/")
+    root.press("Add an agent with that role")
+    root.fill({"Name": "bot"})
+    root.field("crm").check(), root.field("support").check()
+    root.press("Save")
+    root.press("Make a key")
+    root.press("Make the key")
+    agent = Client(server.url, root.page.inner_text("#key"), server.http)
+    assert agent.call("ticket.query", {"id": "TK-1"})["data"] == {"status": "open", "phone": "***"}
+    assert upstream.last.headers["Authorization"] == "Bearer s3cret-token"
+    assert root.barriers() == []
+
+
+def test_the_inbox_on_a_phone(gateway, visit, sign_in, upstream):
+    gateway.point("pay", "POST", "/pay", {"amount": "integer"}, approval={})
+    small, large, taken = (gateway.call("pay", {"amount": amount}) for amount in (1, 2, 3))
+    wang = sign_in("wang", viewport=PHONE)
+    wang.press("Menu")
+    wang.press("Inbox 3")
+    assert wang.barriers() == []
+    gateway.person("wang").post(f"approvals/{taken['call_id']}/reject")
+    wang.press("Approve")
+    wang.sees("already been decided")
+    assert "409" in wang.errors.pop()
+    cards = wang.page.locator(".inbox form")
+    cards.nth(1).get_by_label("Comment").fill("Too much.")
+    cards.nth(1).get_by_label("Comment").press("Enter")
+    cards.nth(1).get_by_text("Reject").click()
+    wang.sees("Rejected.")
+    cards.first.get_by_role("button", name="Approve").click()
+    wang.sees("Approved.")
+    assert gateway.wait(small)["ok"]
+    assert "Too much." in gateway.wait(large)["error_message"]
+    assert [seen.json for seen in upstream.requests] == [{"amount": 1}]
+
+
+def test_a_security_reviewer_searches_replays_and_revokes(gateway, visit, sign_in):
+    gateway.point("pay", "POST", params={"amount": "integer"})
+    gateway.call("pay", {"amount": 500}, user="u42"), gateway.call("pay", {"amount": 5})
+    sec = sign_in("sec")
+    sec.press("Ledger")
+    sec.fill({"End user": "u42"})
+    sec.press("Search")
+    sec.press("Verify the chain")
+    sec.sees("The ledger is intact.")
+    with sec.page.expect_download() as download:
+        sec.press("Export CSV")
+    assert len(Path(download.value.path()).read_text().splitlines()) == 3  # The header, sending and succeeded.
+    sec.page.click("#result_list a")
+    sec.sees("The system", "#timeline")
+
+    sec.press("Policies")
+    sec.press("Add policy")
+    sec.fill({"Applies when": "params.amount > 100"})
+    sec.press("Replay over past calls")
+    sec.sees("Calls covered: 2. Stopped: 1.")
+    sec.press("Who can reach what")
+    sec.press("Calls 2")
+    sec.press("Revoke just this ReachPoint")
+    sec.sees("Revoked.")
+    assert gateway.call("pay", {"amount": 6}).code == "POLICY_DENIED"
+    sec.press("Why can't it reach?")
+    sec.fill({"Agent": "bot", "ReachPoint": "pay"})
+    sec.press("Explain")
+    sec.sees("always denies it", "#verdict")
+
+
+@pytest.fixture
+def demo(gateway, upstream):
+    """The demo after a day's work, with something in every tray. Gives the administrator's login."""
+    gateway.apply(agents=[{"name": "bot"}], systems=[{"name": "backend", "namespace": "crm", "url": upstream.url}])
+    User.objects.create(username="demo_admin", is_staff=True, is_superuser=True)
+    passwords = loading.load(systems.start(systems.application("token"), free_port()), "token")
+    gateway.apply(namespaces=[{"name": "crm", "owners": ["demo_owner"]}, {"name": "shop", "owners": ["demo_owner"]}])
+    support, assistant = (
+        Client(gateway.url, keys.create_key(COMMAND_LINE, Agent.objects.get(name=name)), gateway.http)
+        for name in ("support_bot", "shop_assistant")
+    )
+    said = {"user": "C-100", "user_input": "The monitor arrived cracked. I want my money back."}
+    for _ in range(3):
+        support.call("ticket.query", {"ticket_id": "TK-1001"}, user="C-100")
+        assistant.call("order.query", {"order_id": "SO-5001"})
+    support.call("order.refund", {"order_id": "SO-5001", "amount": 1899, "reason": "Cracked panel"}, **said)
+    support.call("ticket.close", {"ticket_id": "TK-1003"})
+    upstream.on("/lost", drop)
+    support.call(gateway.point("ticket.escalate", "POST", "/lost", {"ticket_id": "string"}), {"ticket_id": "TK-1002"})
+    gateway.apply(systems=[{"name": "supervisors", "namespace": "crm", "protocol": "human"}])
+    answer = {"type": "object", "properties": {"waive": {"type": "boolean"}, "note": {"type": "string"}}}
+    question = {"question": "May we waive the return fee for this customer?"}
+    support.call(gateway.point("ticket.ask", system="supervisors", endpoint=question, output_schema=answer))
+    gateway.agent("trainee", mode="shadow").call("ticket.add_note", {"ticket_id": "TK-1001", "text": "Called back."})
+    owner, refund = Actor(User.objects.get(username="demo_owner")), ReachPoint.objects.get(name="order.refund").spec
+    drafts.save_draft(owner, {**refund, "approval": {"when": "params.amount > 5000"}})
+    drafts.publish(owner, "order.refund")
+    gateway.apply(reachpoints=[{**ReachPoint.objects.get(name="ticket.query").spec, "not_for": "Shop orders."}])
+    trip_circuit(owner, "product.stock", "The warehouse is counting stock.")
+    return "demo_admin", passwords["demo_admin"]
+
+
+def every_page(tab):
+    """Opens each in turn, and yields its name."""
+    query, refund = (ReachPoint.objects.get(name=name) for name in ("ticket.query", "order.refund"))
+    rows = [query, System.objects.get(name="helpdesk"), Namespace.objects.first(), Role.objects.get(name="support")]
+    rows += [Agent.objects.get(name="support_bot"), Key.objects.first(), User.objects.last(), Group.objects.first()]
+    rows += [Review.objects.get(), Record.objects.filter(kind="call", target="ticket.close").last()]
+    urls = tab.page.locator("#nav-sidebar-apps a").evaluate_all("links => links.map(link => link.pathname)")
+    urls += [*map(page_of, rows), page_of(refund, "publish"), page_of(query, "versions"), page_of(query, "delete")]
+    urls += [
+        page_of(Agent.objects.get(name="trainee"), "shadow"),
+        "/admin/why/?agent=shop_assistant&point=order.refund",
+    ]
+    urls += ["/admin/registry/system/add/", "/admin/auth/user/add/", "/admin/password_change/"]
+    for url in urls:
+        assert tab.page.goto(url).ok, url
+        yield url.removeprefix("/admin/").replace("?", "").replace("/", " ").strip().replace(" ", "-") or "dashboard"
+    for name, url, button, result in [
+        ("trial", page_of(query, "try"), "[name=real]", "#envelope"),
+        ("replay", page_of(Policy.objects.get(name="refunds-in-office-hours")), "[name=_preview]", "#replay"),
+        ("key-made", "/admin/access/key/add/?agent=support_bot", ".rc .primary", "#key"),
+    ]:
+        tab.page.goto(url)
+        if name == "trial":
+            tab.fill({"ticket_id": "TK-1001"})
+        tab.page.click(button)
+        tab.page.wait_for_selector(result)
+        yield name
+
+
+@pytest.mark.parametrize(("locale", "scheme"), [("en", "light"), ("zh-CN", "dark")])
+def test_no_page_has_a_serious_barrier(demo, sign_in, locale, scheme):
+    tab, barriers = sign_in(*demo, locale=locale, color_scheme=scheme), []
+    folder = os.environ.get("REACH_TEST_SCREENSHOTS")
+    for name in every_page(tab):
+        barriers += tab.barriers()
+        if folder:
+            tab.page.screenshot(path=f"{folder}/{locale}-{scheme}/{name}.png", full_page=True)
+    tab.page.set_viewport_size(PHONE)
+    tab.page.goto("/admin/inbox/")
+    if folder:
+        tab.page.screenshot(path=f"{folder}/{locale}-{scheme}/phone.png", full_page=True)
+    assert [*barriers, *tab.barriers()] == []

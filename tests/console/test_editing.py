@@ -1,0 +1,245 @@
+import json
+
+import pytest
+from django.contrib.auth.models import Group, User
+
+from apps.access.models import Agent, Key, Policy, Role
+from apps.audit.models import Record
+from apps.catalogue.models import Review
+from apps.connectors.protocols import connector_for, protocols
+from apps.registry.models import Namespace, ReachPoint, Secret, System
+from tests.support.client import Client
+
+NEW_POINT, NEW_SYSTEM = "/admin/registry/reachpoint/add/", "/admin/registry/system/add/"
+INTRICATE = {
+    "description": "First line.\nSecond line.",
+    "params_schema": {
+        "type": "object",
+        "additionalProperties": False,
+        "$defs": {"code": {"type": "string", "minLength": 2}},
+        "properties": {
+            "id": {"$ref": "#/$defs/code"},
+            "size": {"type": ["integer", "null"], "minimum": 1, "default": 5},
+            "kind": {"type": "string", "enum": ["a, b", "1"]},
+        },
+        "required": ["kind", "id"],
+    },
+    "approval": {},
+    "idempotent": False,
+    "duplicate_window_s": 0,
+    "retry_policy": {"backoff_ms": 7},
+    "response": {"fields": ["a", "b.c"], "unknown_when": "body.code == 504"},
+}
+
+
+def point(name="thing.get"):
+    return ReachPoint.objects.get(name=name)
+
+
+def test_the_form_keeps_what_it_does_not_show(gateway, visit):
+    gateway.point(**INTRICATE)
+    before = point().spec
+    visit("li").open(point()).press("_save")
+    assert point().draft is None
+
+    visit("li").open(point()).press("_save", not_for="Orders.", **{"params-1-schema__description": "How many."})
+    before["params_schema"]["properties"]["size"]["description"] = "How many."
+    before["params_schema"]["required"] = ["id", "kind"]
+    assert point().draft == {**before, "not_for": "Orders."}
+    assert "not_for" not in point().spec
+
+
+def test_parameter_rows_are_typed_added_and_removed(gateway, visit):
+    gateway.point(params={"old": "string"})
+    rows = {"params-TOTAL_FORMS": "3", "params-0-DELETE": "on", "params-2-schema__type": "string"}
+    size = {"name": "size", "schema__type": "integer", "schema__enum": "1，2", "schema__default": "2", "required": "on"}
+    visit("li").open(point()).press("_save", **rows, **{f"params-1-{key}": value for key, value in size.items()})
+    assert point().draft["params_schema"] == {
+        "type": "object",
+        "properties": {"size": {"type": "integer", "enum": [1, 2], "default": 2}},
+        "required": ["size"],
+    }
+
+
+def test_faults_stand_beside_their_fields_and_nothing_typed_is_lost(visit):
+    page = visit("li").get(NEW_POINT).press("_save", name="Bad Name", description="Kept.", endpoint__path="/a/{b}")
+    assert "Name: must be lower-case words" in page.text
+    page = page.press("_save", name="good.name")
+    assert "Path: the placeholder {b} has no parameter" in page.text
+    assert page.form_with("_save")["values"]["description"] == ["Kept."]
+    assert "Enter a number" in page.press("_save", timeout_ms="soon").text
+    assert not ReachPoint.objects.exists()
+
+
+def test_unticking_approval_removes_the_whole_rule(gateway, visit):
+    gateway.point(method="POST", approval={"reason": "Costly."})
+    form = visit("li").open(point()).form_with("_save")["values"]
+    del form["approval"]
+    visit("li").post(f"/admin/registry/reachpoint/{point().pk}/change/", form)
+    assert "approval" not in point().draft
+
+
+def test_two_editors_lose_nothing(gateway, visit):
+    gateway.point()
+    first, second, third = (visit("li").open(point()) for _ in range(3))
+    first.press("_save", description="By the first.")
+    second.press("_save", not_for="By the second.")
+    assert (point().draft["description"], point().draft["not_for"]) == ("By the first.", "By the second.")
+
+    clash = third.press("_save", description="By the third.", timeout_ms="900")
+    assert "By the first." in clash.text
+    assert point().draft["description"] == "By the first."
+    clash.press("_save")
+    kept = {"description": "By the third.", "not_for": "By the second.", "timeout_ms": 900}
+    assert kept.items() <= point().draft.items()
+
+
+def test_edits_carry_between_the_form_and_raw_text(gateway, visit):
+    gateway.point()
+    raw = visit("li").open(point()).press("_redraw", "raw", not_for="Orders.")
+    assert "not_for: Orders." in raw.text
+    assert "line 2" in raw.press("_save", raw="{a: [").text
+    assert "cannot change" in raw.press("_save", raw=json.dumps({**point().spec, "name": "other"})).text
+    raw.press("_redraw", "guided", raw=json.dumps({**point().spec, "timeout_ms": 70})).press("_save")
+    assert point().draft["timeout_ms"] == 70
+
+
+@pytest.mark.parametrize("raw", ['{"name": "a", "endpoint": 3, "params_schema": [], "context": 1, "system": {}}', "[]"])
+def test_a_misshapen_declaration_is_explained(visit, raw):
+    page = visit("li").get(NEW_POINT).press("_redraw", "raw").press("_redraw", "guided", raw=raw)
+    assert "Nothing was saved" in page.press("_save").text
+
+
+def test_every_protocol_has_its_own_fields(visit):
+    start = visit("root").get(NEW_SYSTEM)
+    for protocol in protocols():
+        connector, names = (
+            connector_for(protocol),
+            start.press("_redraw", protocol=protocol).form_with("_save")["names"],
+        )
+        assert ("url" in names, "auth__type" in names) == (bool(connector.schemes), bool(connector.auth_types))
+        assert {name.split("__")[1] for name in names if str(name).startswith("options__")} == set(
+            connector.Options.model_json_schema().get("properties", ())
+        )
+
+
+def test_the_request_fields_follow_the_system(gateway, visit):
+    gateway.apply(systems=[{"name": "db", "namespace": "crm", "protocol": "sql", "url": "postgresql://127.0.0.1/x"}])
+    page = visit("li").get(NEW_POINT, system="backend").press("_redraw", system="db", endpoint__path="/gone")
+    page.press("_save", name="rows.get", description="Rows.", endpoint__statement="select 1\r\nfrom t")
+    assert point("rows.get").spec["endpoint"] == {"statement": "select 1\nfrom t"}
+
+
+def test_an_owners_system_waits_for_security_and_its_secret_is_never_shown(gateway, visit, upstream):
+    page = visit("li").get(NEW_SYSTEM).press("_redraw", name="desk", url=upstream.url, auth__type="bearer")
+    pages = [
+        page.press("_redraw", "raw", auth__secret="s3cret-value"),
+        page.press("_save", auth__secret="s3cret-value"),
+    ]
+    assert "sent to security" in pages[-1].text
+    assert not System.objects.filter(name="desk").exists()
+    decision = f"/admin/inbox/reviews/{Review.objects.get().pk}/"
+    assert visit("li").post(decision, {"verdict": "yes"}).status == 403
+
+    pages.append(visit("sec").get("/admin/inbox/"))
+    assert "a new address" in pages[-1].text
+    pages[-1].press("verdict", "yes")
+    system = System.objects.get(name="desk")
+    pages += [visit("li").open(system), visit("li").get("/admin/registry/secret/")]
+    assert "systems/desk" in pages[-1].text
+    assert not any("s3cret-value" in page.html for page in pages)
+    assert "The system answers" in visit("li").post(f"/admin/registry/system/{system.pk}/test/", {}).text
+    assert upstream.last.headers["Authorization"] == "Bearer s3cret-value"
+    assert "needs the secret again" in pages[-2].press("_save", url=f"{upstream.url}/other").text
+    visit("root").open(system).press("_save", auth__type="")
+    assert not Secret.objects.exists()
+
+
+def test_try_tick_publish_and_roll_back(gateway, visit, upstream):
+    upstream.on("/t/7", {"status": "open", "phone": "555", "notes": [{"text": "hi", "by": "ann"}]})
+    typed = {"name": "t.get", "description": "A ticket.", "endpoint__path": "/t/{id}", "params-0-name": "id"}
+    bench = visit("li").get(NEW_POINT).press("_try", **typed)
+    assert "mocked" in bench.press("pretend", **{"param-id": "7", "mock": '{"status": "mocked"}'}).text
+    assert not upstream.requests
+    tried = bench.press("real", **{"param-id": "7"})
+    tried.press("ticks", expose=["status", "phone", "notes.text"], mask=["phone"])
+    assert upstream.count("/t/7") == 1
+    assert Record.objects.filter(actor="li", kind="call").count() == 3
+    assert gateway.call("t.get", {"id": "7"}).code == "TOOL_NOT_FOUND"
+
+    upstream.stop()
+    refused = visit("li").open(point("t.get"), "publish").press("status", "active")
+    assert "The connection failed" in refused.text
+    assert point("t.get").status == "draft"
+    upstream.start()
+    refused.press("status", "active")
+    assert gateway.call("t.get", {"id": "7"})["data"] == {"status": "open", "phone": "***", "notes": [{"text": "hi"}]}
+
+    visit("li").open(point("t.get")).press("_save", description="Reworded.")
+    versions = visit("li").open(point("t.get"), "publish").press("status", "active")
+    assert "description A ticket. Reworded." in versions.text
+    versions.press("roll_back", "1")
+    assert (point("t.get").version, point("t.get").description) == (3, "A ticket.")
+
+
+def test_ticks_keep_fields_and_masks_that_this_reply_lacks(gateway, visit):
+    gateway.point(response={"fields": ["a", "b", "rare"], "mask": ["secret_code", "b"]})
+    tried = visit("li").open(point(), "try").press("pretend", mock='{"a": 1, "b": 2, "c": 3}')
+    tried.press("ticks", expose=["b", "c"], mask=["c"])
+    assert point().draft["response"] == {"fields": ["b", "c", "rare"], "mask": ["secret_code", "c"]}
+
+
+def test_nobody_approves_their_own_trial_whatever_user_it_names(gateway, visit, upstream):
+    gateway.apply(namespaces=[{"name": "crm", "owners": ["li"], "approvers": ["li", "wang"]}])
+    gateway.point(method="POST", status="draft")
+    assert "APPROVAL_PENDING" in visit("li").open(point(), "try").press("real", user="someone else").text
+    assert visit("li").get("/admin/inbox/").press("verdict", "yes").status == 403
+    assert not upstream.requests
+
+
+def test_an_agent_from_role_to_key(gateway, visit):
+    gateway.point()
+    root = visit("root")
+    root.get("/admin/access/role/add/").press("_save", name="reader", **{"grants-0-target": "thing.*"})
+    assert Role.objects.get(name="reader").spec["grants"] == [{"target": "thing.*"}]
+    root.get("/admin/access/agent/add/").press("_save", name="helper", roles=["reader"], namespaces=["crm"])
+    made = root.get("/admin/access/key/add/").press("holder", "agent:helper")
+    client = Client(gateway.url, made.html.split('id="key">')[1].split("<")[0], gateway.http)
+    assert 'client.call("thing.get", {})' in made.text
+    assert client.call("thing.get")["ok"]
+    root.open(Key.objects.get(agent__name="helper")).press("revoke")
+    assert client.call("thing.get").code == "UNAUTHENTICATED"
+    root.open(Agent.objects.get(name="helper"), "delete").press("token")
+    assert Agent.objects.get(name="helper").archived
+
+
+def test_unticking_every_action_is_refused_and_does_not_mean_all(visit):
+    page = visit("sec").get("/admin/access/policy/add/").press("_save", name="p", actions=[])
+    assert "Nothing was saved" in page.text
+    assert not Policy.objects.exists()
+
+
+def test_an_owner_edits_the_namespace_but_not_its_people(visit):
+    visit("li").open(Namespace.objects.get(name="crm")).press("_save", description="Support", approvers="li")
+    assert Namespace.objects.get(name="crm").spec["approvers"] == ["wang"]
+    assert Namespace.objects.get(name="crm").spec["description"] == "Support"
+
+
+def test_changes_to_people_are_in_the_ledger(visit):
+    root = visit("root")
+    made = root.get("/admin/auth/user/add/").press("username", "zhao")
+    zhao, password = User.objects.get(username="zhao"), made.html.split('id="password">')[1].split("<")[0]
+    root.get("/admin/auth/group/add/").press("name", "finance", members=[zhao.pk])
+    root.open(zhao).press("role", "security")
+    assert set(zhao.groups.values_list("name", flat=True)) == {"finance", "security"}
+    new = dict.fromkeys(("new_password1", "new_password2"), "another long phrase")
+    visit("zhao").get("/admin/password_change/").press("old_password", password, **new)
+    root.open(zhao).press("reset")
+    root.open(Group.objects.get(name="finance")).press("remove")
+    events = Record.objects.filter(target__in=("zhao", "finance")).exclude(status="key.created").order_by("id")
+    assert [event.status for event in events] == [
+        *("person.created", "group.created", "person.changed"),
+        *("person.password_changed", "person.password_reset", "group.removed"),
+    ]
+    assert "no administrator" in root.open(User.objects.get(username="root")).press("role", "member").text
+    assert User.objects.get(username="root").is_superuser

@@ -1,0 +1,175 @@
+import csv
+import io
+import json
+import time
+
+from apps.access.models import Agent
+from apps.audit.models import Record
+from apps.console import tallies
+from apps.console.models import Usage
+from apps.resilience.models import Health
+from tests.support.upstream import drop
+
+INBOX, LEDGER, CONTROLS = "/admin/inbox/", "/admin/audit/record/", "/admin/controls/"
+
+
+def test_an_approver_sees_the_real_call_and_decides_once(gateway, visit, upstream):
+    schema = {"items": "string", "to": "string"}
+    gateway.point("pay", "POST", "/pay", schema, approval={}, sensitive_fields=["to"])
+    waiting = gateway.call("pay", {"items": "<b>two</b>", "to": "acct\u202e123"})
+    assert "Nothing is waiting" in visit("li").get(INBOX).text
+    inbox = visit("wang").get(INBOX)
+    assert "items <b>two</b> to acct\\u202e123" in inbox.text
+    inbox.press("verdict", "yes")
+    assert gateway.wait(waiting)["ok"]
+    assert "already been decided" in inbox.press("verdict", "yes").text
+    assert upstream.count("/pay") == 1
+
+
+def test_a_question_is_answered_in_a_form_made_from_its_schema(gateway, visit):
+    gateway.apply(systems=[{"name": "desk", "namespace": "crm", "protocol": "human"}])
+    properties = {"agree": {"type": "boolean"}, "limit": {"type": "integer"}, "why": {"enum": ["loyal", "new"]}}
+    schema = {"type": "object", "properties": properties, "required": ["agree"]}
+    gateway.point("ask", system="desk", endpoint={"question": "Give a discount?"}, output_schema=schema)
+    asked = gateway.call("ask")
+    inbox, field = visit("wang").get(INBOX), f"q{asked['call_id']}-answer__"
+    assert "Give a discount?" in inbox.text
+    assert "agree" in inbox.press("verdict", "yes").text
+    inbox.press("verdict", "yes", **{f"{field}agree": "false", f"{field}limit": "0", f"{field}why": "new"})
+    assert gateway.wait(asked)["data"] == {"agree": False, "limit": 0, "why": "new"}
+
+
+def test_an_owner_settles_an_unknown_outcome(gateway, visit, upstream):
+    upstream.on("/pay", drop)
+    lost = gateway.call(gateway.point("pay", "POST", "/pay"))
+    visit("li").get(INBOX, only="unknown").press("verdict", "yes", comment="Seen in the books.")
+    assert gateway.wait(lost)["ok"]
+
+
+def test_why_names_each_cause(gateway, visit):
+    gateway.point(method="POST")
+
+    def why(agent="bot"):
+        return (
+            visit("li")
+            .get("/admin/why/", agent=agent, point="thing.get")
+            .html.split('id="verdict"')[1]
+            .split("</p>")[0]
+        )
+
+    assert "It can." in why()
+    gateway.agent("outsider", namespaces=["shop"])
+    assert "crm is not one of" in why("outsider")
+    gateway.agent("roleless", roles=[])
+    assert "None of its roles" in why("roleless")
+    for act, undo, cause in [
+        ({"deed": "trip", "name": "thing.get"}, "reset", "tripped its circuit"),
+        ({"deed": "off", "section": "writes"}, "on", "All writes are switched off"),
+        ({"deed": "off", "section": "systems", "name": "backend"}, "on", "Its system is switched off"),
+        ({"deed": "off", "section": "agents", "name": "bot"}, "on", "switched the agent off"),
+    ]:
+        visit("sec").post(CONTROLS, act)
+        assert cause in why()
+        assert gateway.call("thing.get").code in ("DISABLED", "CIRCUIT_OPEN")
+        visit("sec").post(CONTROLS, {**act, "deed": undo})
+    assert "It can." in why()
+    Health.objects.create(system="backend", problem="The host runs another version.", down_until=time.time() + 60)
+    gateway.apply(policies=[{"name": "never", "target": "thing.*"}])
+    gateway.point(method="POST", status="draft")
+    assert all(cause in why() for cause in ("another version", "never always denies", "still a draft"))
+
+
+def test_the_matrix_marks_unused_grants_and_denials_and_revokes(gateway, visit):
+    gateway.point("used"), gateway.point("idle")
+    outsider = gateway.agent("outsider", roles=[])
+    gateway.call("used"), [outsider.call("used") for _ in range(3)]
+    text = visit("sec").get("/admin/matrix/").text
+    assert "idle Read Unused —" in text
+    assert "used Read Calls 1 Denied 3" in text
+    assert "outsider → used × 3" in text
+    visit("sec").get("/admin/why/", agent="bot", point="used").press("role", "")
+    assert (gateway.call("used").code, gateway.tools()) == ("POLICY_DENIED", ["idle"])
+    visit("sec").get("/admin/why/", agent="bot", point="idle").press("role", "all")
+    assert gateway.tools() == []
+
+
+def test_totals_are_the_same_before_and_after_folding(gateway, visit, upstream, monkeypatch):
+    upstream.on("/bad", status=400)
+    gateway.point("good"), gateway.point("bad", path="/bad"), gateway.point("write", "POST")
+    for name in ("good", "good", "bad", "write", "nowhere"):
+        gateway.call(name)
+    before = visit("root").get("/admin/").text
+    assert "Calls 5 " in before
+    assert "Errors and refusals 2 " in before
+    monkeypatch.setattr(tallies, "SETTLED_AFTER_S", 0)
+    monkeypatch.setattr(tallies, "BATCH", 3)
+    tallies.fold(), tallies.fold()
+    assert dict(Usage.objects.values_list("target", "calls")) == {"good": 2, "bad": 1, "write": 1}
+    assert visit("root").get("/admin/").text == before
+    gateway.call("good")
+    assert tallies.usage_of(["bot"], ["good"])["bot", "good"].calls == 3
+
+
+def test_a_draft_policy_is_replayed_and_says_what_masking_leaves_open(gateway, visit):
+    gateway.point("pay", "POST", params={"amount": "integer", "card": "string"}, sensitive_fields=["card"])
+    for amount in (5, 500, 900):
+        gateway.call("pay", {"amount": amount, "card": "gold"})
+    gateway.call("pay", {"amount": "not a number"})
+    page = visit("sec").get("/admin/access/policy/add/")
+    for when, outcome in {
+        "params.amount > 100": "Stopped: 2. Cannot tell: 0.",
+        "params.amount > 600 && params.card == 'gold'": "Stopped: 0. Cannot tell: 1.",
+        "has(params.card)": "Stopped: 0. Cannot tell: 3.",
+    }.items():
+        assert f"Calls covered: 3. {outcome}" in page.press("_preview", when=when).text
+    assert "is not a CEL expression" in page.press("_preview", when="params.amount >").text
+    assert gateway.call("pay", {"amount": 901})["ok"]
+
+
+def test_a_shadow_report_leads_to_going_live(gateway, visit, upstream):
+    gateway.point("pay", "POST", params={"amount": "integer"})
+    learner = gateway.agent("learner", mode="shadow")
+    learner.call("pay", {"amount": 41})
+    report = visit("root").open(Agent.objects.get(name="learner"), "shadow")
+    assert '{"amount":41}' in report.text
+    assert not upstream.requests
+    report.press("token")
+    assert learner.call("pay", {"amount": 41})["ok"]
+
+
+def test_the_ledger_is_searched_paged_exported_and_verified(gateway, visit, monkeypatch):
+    gateway.point()
+    first = gateway.call("thing.get", user="=cmd()", session_id="s1", trace_id="t1")
+    gateway.call("nowhere")
+    sec = visit("sec")
+
+    def found(**query):
+        return [record.target for record in sec.get(LEDGER, **query).response.context["records"]]
+
+    for query in ({"user": "=cmd()"}, {"session_id": "s1"}, {"trace_id": "t1"}, {"q": first["call_id"]}):
+        assert found(**query) == ["thing.get"]
+    assert found(status="refused") == found(q="TOOL_NOT_FOUND") == ["nowhere"]
+    assert found(agent="bot", since="2020-01-01T00:00") == ["nowhere", "thing.get"]
+    assert found(until="2020-01-01T00:00") == found(q="nothing") == []
+    assert found(kind="change", target="thing.get") == ["thing.get"]
+    monkeypatch.setattr("apps.console.admin.ledger.RECORDS_PER_PAGE", 1)
+    assert found(agent="bot", before=sec.get(LEDGER, agent="bot").response.context["older"]) == ["thing.get"]
+
+    exported = sec.post(f"{LEDGER}?session_id=s1", {"export": "csv"}).html.removeprefix("\ufeff")
+    assert [row["user"] for row in csv.DictReader(io.StringIO(exported))] == ["'=cmd()"]
+    assert json.loads(sec.post(f"{LEDGER}?session_id=s1", {"export": "jsonl"}).html)["user"] == "=cmd()"
+    assert "intact" in sec.post(LEDGER, {"verify": "1"}).text
+    Record.objects.filter(call_id=first["call_id"]).update(body="{")
+    assert "tampered" in sec.post(LEDGER, {"verify": "1"}).text
+    assert sec.open(Record.objects.get(call_id=first["call_id"])).status == 200
+
+
+def test_a_trace_shows_prefetches_and_retries(gateway, visit, upstream):
+    upstream.on("/flaky", status=503)
+    gateway.point("brief")
+    gateway.point("main", path="/flaky", context={"who": {"target": "brief"}}, retry_policy={"backoff_ms": 1})
+    answer = gateway.call("main")
+    text = visit("sec").open(Record.objects.get(call_id=answer["call_id"])).text
+    assert "main bot 2 attempts Failed" in text
+    assert "↳ brief bot Prefetch Succeeded" in text
+    assert "Wait to retry" in text
