@@ -29,7 +29,7 @@ from apps.registry import models as registry
 from apps.routing.router import RouterUnavailable, load_model
 
 LEAST_FREE_BYTES = 200 * 2**20
-RUNNER_PATIENCE_S = 15
+RUNNER_PATIENCE_S = 15  # Beside a gateway, a runner may still be starting.
 LONGEST_LAG_S = 300
 SYSTEMS_AT_ONCE = 50
 
@@ -91,7 +91,7 @@ def _redis() -> Finding:
 def _jobs() -> Finding:
     """Sends a job through the broker, and waits to see it done."""
     app: Celery = import_string(settings.REACH_CELERY_APP)
-    asked, patience_s = time.time(), RUNNER_PATIENCE_S if stores.is_in_use() else 3
+    asked, patience_s = time.time(), RUNNER_PATIENCE_S / (1 if stores.is_in_use() else 5)
     before = Duty.objects.filter(name=Duty.HEARTBEAT).values_list("done_at", flat=True).first() or 0
     try:
         with app.connection_for_write() as broker:
