@@ -17,15 +17,3 @@ UNFOLD = {
     "SCRIPTS": ["/static/console/console.js"],
     "COLORS": {"primary": _TEAL, "font": {"subtle-light": "var(--color-base-600)"}},
 }
-
-# Nothing inline and nothing from another host may run. Unfold's Alpine.js evaluates its attributes, and its theme
-# is an inline style sheet.
-CONTENT_SECURITY_POLICY = {
-    "default-src": "'self'",
-    "script-src": "'self' 'unsafe-eval'",
-    "style-src": "'self' 'unsafe-inline'",
-    "img-src": "'self' data:",
-    "object-src": "'none'",
-    "base-uri": "'none'",
-    "frame-ancestors": "'none'",
-}

@@ -9,7 +9,7 @@ import django_stubs_ext
 import environ
 
 from reach_platform import environment as env
-from reach_platform.console_settings import CONTENT_SECURITY_POLICY, UNFOLD  # noqa: F401
+from reach_platform.console_settings import UNFOLD  # noqa: F401
 from reach_platform.operations_settings import *  # noqa: F403
 from reach_platform.operations_settings import REACH_LOG_FORMAT, SINGLE_SIGN_ON_APPS, SINGLE_SIGN_ON_MIDDLEWARE
 
@@ -47,6 +47,10 @@ REACH_RESULT_TTL_S = env.number("REACH_RESULT_TTL_S", 86_400)
 REACH_DETAIL_TTL_S = env.number("REACH_DETAIL_TTL_S", 3600)
 REACH_MCP_CHECK_S = env.number("REACH_MCP_CHECK_S", 300)
 REACH_UNKNOWN_AFTER_S = env.number("REACH_UNKNOWN_AFTER_S", 30)
+REACH_SUMMARY_URL, REACH_SUMMARY_MODEL, REACH_SUMMARY_KEY = (
+    os.environ.get(f"REACH_SUMMARY_{part}", "").strip() for part in ("URL", "MODEL", "KEY")
+)
+REACH_SUMMARY_TIMEOUT_MS = env.number("REACH_SUMMARY_TIMEOUT_MS", 3000)
 
 DEBUG = False
 SECRET_KEY, *SECRET_KEY_FALLBACKS = (

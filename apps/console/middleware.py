@@ -1,13 +1,24 @@
 from collections.abc import Callable
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
+# Nothing inline and nothing from another host may run. Unfold's Alpine.js evaluates its attributes, and its theme
+# is an inline style sheet.
+POLICY = {
+    "default-src": "'self'",
+    "script-src": "'self' 'unsafe-eval'",
+    "style-src": "'self' 'unsafe-inline'",
+    "img-src": "'self' data:",
+    "object-src": "'none'",
+    "base-uri": "'none'",
+    "frame-ancestors": "'none'",
+}
+
 
 def content_security_policy(get_response: Handler) -> Handler:
-    policy = "; ".join(f"{directive} {sources}" for directive, sources in settings.CONTENT_SECURITY_POLICY.items())
+    policy = "; ".join(f"{directive} {sources}" for directive, sources in POLICY.items())
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = get_response(request)
