@@ -32,6 +32,7 @@ SCHEMA_KEYS = {
 }
 LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 LEGAL_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+MOST_LISTED = 40
 GROWTH = (1, 2, 4, 9)
 
 
@@ -171,7 +172,7 @@ def main(folder, *wanted):
     problems = [line for name in counts if name in wanted or not wanted for line in measure(folder / name, mock)]
     if "growth" in wanted or not wanted:
         growth(folder / max(counts, key=counts.get), mock)
-    print("", *problems, sep="\n")
+    print("", *problems[:MOST_LISTED], sep="\n")
 
 
 if __name__ == "__main__":

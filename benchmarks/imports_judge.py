@@ -48,7 +48,7 @@ class Judge:
             content_type=seen.headers.get("Content-Type", ""),
         )
         kind = V31RequestValidator if self._is_31 else V30RequestValidator
-        readers = {"application/merge-patch+json": json.loads}
+        readers = dict.fromkeys(("application/merge-patch+json", "*/*"), json.loads)
         try:
             errors = list(
                 kind(SchemaPath.from_dict(document), extra_media_type_deserializers=readers).iter_errors(request)

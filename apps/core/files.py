@@ -13,6 +13,7 @@ from apps.core.errors import Code, Invalid, ReachError
 
 MAX_DEPTH = 200
 _TAG = "tag:yaml.org,2002:"
+_COMMENT_LINE = re.compile(rb"^[ \t]*//.*", re.MULTILINE)  # As editors allow in JSON, whose text never spans lines.
 _CORE_SCHEMA = {
     "null": (r"~|null|Null|NULL|", [*"~nN", ""]),
     "bool": (r"true|True|TRUE|false|False|FALSE", [*"tTfF"]),
@@ -37,14 +38,16 @@ def read_document(content: bytes, source: str) -> Any:
     _check_size(len(content), source)
     try:
         try:
-            document = json.loads(content, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=str)
+            bare = _COMMENT_LINE.sub(b"", content)
+            document = json.loads(bare, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=str)
         except ValueError:
             document = _read_yaml(content, source)  # JSON is YAML too, and this parser's errors name the line.
         codec.encode(document)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise Invalid([(f"{source}, line {line}", f"{error.problem}{context}.")]) from None
+        problem = f"{error.problem}{context}.{_likely_cause(content, line)}"
+        raise Invalid([(f"{source}, line {line}", problem)]) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise Invalid([(f"{source}, line {line}", f"is not UTF-8 or UTF-16 text: {error.reason}.")]) from None
@@ -55,6 +58,16 @@ def read_document(content: bytes, source: str) -> Any:
     if codec.deeper_than(document, MAX_DEPTH):
         raise _too_deep(source)
     return document
+
+
+def _likely_cause(content: bytes, line: int) -> str:
+    """The parser's own words do not name these."""
+    nearby = content.splitlines()[max(line - 2, 0) : line]
+    if nearby and nearby[-1].startswith(b"```"):
+        return " Remove the Markdown fence."
+    if nearby and nearby[-1].lstrip(b" ").startswith(b"\t") and not content.lstrip().startswith((b"{", b"[")):
+        return " Indent with spaces, not tabs."
+    return " There is a no-break space on this line or the one before." if b"\xc2\xa0" in b"".join(nearby) else ""
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -85,6 +85,13 @@ def test_a_waiting_change_follows_the_source_and_the_owner(run_import):
     assert stored(NAME).draft is None
 
 
+def test_publishing_a_newer_change_leaves_no_older_draft(run_import):
+    run_import(shop(), "--activate")
+    run_import(shop(summary="Second."))
+    run_import(shop(summary="Third."), "--activate")
+    assert (stored(NAME).description, stored(NAME).draft) == ("Third.", None)
+
+
 def test_a_published_change_is_not_taken_for_an_edit_and_a_discarded_one_is_offered_again(run_import):
     run_import(shop(), "--activate")
     run_import(shop(summary="Second."))

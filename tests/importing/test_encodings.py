@@ -143,6 +143,13 @@ def test_a_value_never_becomes_another_key(parameters, params, bound, problem):
     assert problem in refusal.value.message
 
 
+def test_every_unsendable_value_is_named_at_once():
+    document = getting(parameter("id", "path"), parameter("id", "header"), DEEP, path="/{id}")
+    with pytest.raises(ReachError) as refusal:
+        sent(document, {"id": "..", "header_id": "a\nb", "filter": {"": 1}})
+    assert [fault["field"] for fault in refusal.value.extra["errors"]] == ["id", "filter", "header_id"]
+
+
 def test_a_deep_object_goes_beside_a_bound_key():
     request = sent(getting(DEEP), {"filter": {"age": {"gt": 3}, "tags": ["a"]}}, {"query.filter[owner]": "me"})
     assert request.query == [("filter[age][gt]", "3"), ("filter[tags][]", "a"), ("filter[owner]", "me")]

@@ -33,8 +33,9 @@ paths:
         DOCUMENT.encode("utf-16"),
         f"%YAML 1.2\n---\n{DOCUMENT}...\n".encode(),
         json.dumps(read_document(DOCUMENT.encode(), ""), indent="\t").encode("utf-8-sig"),
+        json.dumps(read_document(DOCUMENT.encode(), ""), indent=1).replace("\n", "\n // A comment.\n").encode(),
     ],
-    ids=["clean", "bom and crlf", "utf-16", "markers", "json with tabs"],
+    ids=["clean", "bom and crlf", "utf-16", "markers", "json with tabs", "json with comments"],
 )
 def test_a_file_imports_the_same_however_it_was_saved(run_import, content):
     run_import(content)
@@ -63,7 +64,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (b"a: 1\nb: 2\na: 3\n", "f, line 3: the key a is repeated"),
         (b'{"a": 1,\n "a": 2}', "f, line 2: the key a is repeated"),
         (b'{"a": 1\n "b": 2}', "f, line 2: "),
-        (b"a:\n\tb: 1\n", "f, line 2: "),
+        (b"a:\n\tb: 1\n", "Indent with spaces, not tabs"),
+        ("a:\xa01\nb: 2\n".encode(), "no-break space"),
+        (b"```yaml\na: 1\n```", "Remove the Markdown fence"),
         (b"a: *nothing\n", "f, line 1: found undefined alias"),
         (b"a: 1\nb: !!python/object/apply:print []\n", "f, line 2: the tag"),
         (b"a: {{name}}\n", "f, line 1: a key must be text"),

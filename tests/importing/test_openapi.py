@@ -99,6 +99,16 @@ def test_schemas_that_double_at_each_level_stay_small():
     assert len(codec.encode(point_of(taking(ref("S0"), schemas)))) < 200_000
 
 
+def test_a_schema_past_the_limit_is_cut_at_its_far_end_and_says_so():
+    schemas = {f"S{n}": fields(next=ref(f"S{n + 1}"), size={**NUMBER, "description": "x" * 9000}) for n in range(99)}
+    schemas["S99"] = fields(pin={**TEXT, "writeOnly": True})
+    [found] = offer_of(taking(ref("S0"), schemas)).operations
+    assert len(codec.encode(found.point)) < 300_000
+    assert not accepts(found.point["params_schema"], {"next": {"next": {"size": "big"}}})
+    assert found.point["sensitive_fields"] == ["pin"]
+    assert "too large to hold whole" in found.notes[0]
+
+
 def test_alternatives_are_flat_and_keep_their_rules():
     person = fields("email", kind={"enum": ["person"]}, email=TEXT)
     firm = fields("number", kind={"enum": ["firm"]}, number=NUMBER)
@@ -123,6 +133,7 @@ def test_alternatives_are_flat_and_keep_their_rules():
         ({"type": ["string", "null"], "const": "a"}, {"type": ["string", "null"], "const": "a"}),
         ({"type": "array", "items": TEXT, "enum": ["a"]}, {"type": "array", "items": {**TEXT, "enum": ["a"]}}),
         ({**TEXT, "format": "uuid", "maxLength": 24}, {**TEXT, "maxLength": 24}),
+        ({**NUMBER, "minimum": "1", "nullable": "true"}, {"type": ["integer", "null"], "minimum": 1}),
         ({**TEXT, "pattern": "(a"}, {**TEXT, "description": "Must match (a"}),
         ({**TEXT, "maxLength": "ten", "description": None}, TEXT),
         (fields(a={**TEXT, "required": True}), fields("a", a=TEXT)),
@@ -180,6 +191,12 @@ def test_names_are_unique_and_legal_whatever_the_order():
 )
 def test_descriptions(stated, expected):
     assert point_of(openapi({"/x": {"get": stated}}))["description"] == expected
+
+
+def test_the_first_sentence_is_an_example_for_the_router():
+    stated = {"summary": "Create an issue. Of a deadline, only the date counts."}
+    assert point_of(openapi({"/x": {"post": stated}}))["examples"] == ["Create an issue."]
+    assert "examples" not in point_of(openapi({"/x": {"post": stated | {"deprecated": True}}}))
 
 
 def test_secret_fields_are_sensitive_at_any_depth():

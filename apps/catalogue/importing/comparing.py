@@ -99,7 +99,9 @@ def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_e
     offered = {operation.key for operation in offer.operations} | {skipped.operation for skipped in offer.skipped}
     vanished = {seen.point: seen for key, seen in baselines.items() if key not in offered and seen.point in rows}
     claimed = {seen.point for key, seen in baselines.items() if key in offered and seen.point in rows}
-    unclaimed = {repr(row.spec.get("endpoint")): name for name, row in rows.items() if name not in claimed}
+    unclaimed = {
+        repr(row.spec.get("endpoint")): name for name, row in rows.items() if by_endpoint and name not in claimed
+    }
     world.load("reachpoints", {operation.point["name"] for operation in offer.operations} - rows.keys())
 
     def is_free(name: str, operation: Operation) -> bool:
@@ -116,7 +118,7 @@ def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_e
         if baseline and baseline.point in rows:
             name = baseline.point
         else:
-            name = unclaimed.get(repr(operation.point["endpoint"]), name) if by_endpoint else name
+            name = unclaimed.get(repr(operation.point["endpoint"])) or name
             if offer.is_complete and not is_free(name, operation):
                 name = wording.marked(name, f"{system} {operation.key}")
             # An operation that has moved is known by its name.

@@ -96,10 +96,12 @@ class Import:
     def _remember(self, book: Journal, chosen: Collection[str], published: set[str]) -> None:
         namespace, changed = self.destination.namespace, []
         for item in self.items:
-            is_chosen = item.operation.key in chosen
+            is_chosen = item.operation.key in chosen or item.state == UNCHANGED
             waits = is_chosen and item.is_live and item.state != REMOVED and item.name not in published
             if waits:
                 self._draft(book, item)
+            elif item.name in published and item.row and item.row.draft:  # An earlier import's, now overtaken.
+                ReachPoint.objects.filter(pk=item.row.pk).update(draft=None)
             if item.is_news and item.row and item.baseline and (is_chosen or item.state == REMOVED):
                 event = "source_removed" if item.state == REMOVED else "source_changed"
                 book.record(f"reachpoint.{event}", item.name, namespace=namespace, notes=item.notes)

@@ -5,7 +5,7 @@ from typing import Any
 from apps.catalogue.manifest import is_same
 from apps.core.paths import ABSENT
 
-_SETS = ("required", "sensitive_fields")
+_SETS = ("required", "sensitive_fields", "examples")
 
 
 def merge(base: Any, owners: Any, sources: Any, overruled: list[str], path: str = "") -> Any:
@@ -16,13 +16,12 @@ def merge(base: Any, owners: Any, sources: Any, overruled: list[str], path: str 
         return sources
     if _all_are(dict, base, owners, sources) and ABSENT not in (owners, sources):
         was = {} if base is ABSENT else base
-        merged = {
-            key: merge(*(side.get(key, ABSENT) for side in (was, owners, sources)), overruled, f"{path}.{key}")
-            for key in owners | sources
-        }
+        sides = {key: [side.get(key, ABSENT) for side in (was, owners, sources)] for key in owners | sources}
+        merged = {key: merge(old, own, new, overruled, f"{path}.{key}") for key, (old, own, new) in sides.items()}
         return {key: value for key, value in merged.items() if value is not ABSENT}
-    if path.rpartition(".")[2] in _SETS and _all_are(list, base, owners, sources):
-        had, ours, theirs = ([] if side is ABSENT else side for side in (base, owners, sources))
+    lists: list[Any] = [[] if side is ABSENT else side for side in (base, owners, sources)]
+    had, ours, theirs = lists
+    if path.rpartition(".")[2] in _SETS and _all_are(list, had, ours, theirs) and _all_are(str, *had, *ours, *theirs):
         return [name for name in dict.fromkeys(ours + theirs) if name not in had or (name in ours and name in theirs)]
     overruled.append(path.removeprefix("."))
     return owners

@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
-from apps.connectors.http.endpoint import MEDIA_TYPE, Encoding
+from apps.connectors.http.endpoint import CONTROL_CHARACTER, MEDIA_TYPE, Encoding
 from apps.core import codec
 from apps.core.codec import Document
 
+LONGEST_HEADER = 8000
 FORM = "application/x-www-form-urlencoded"
 BYTES = "application/octet-stream"
 Pair = tuple[str, str]
@@ -52,9 +53,12 @@ def segment(name: str, value: Any, encoding: Encoding | None) -> str:
 
 
 def header(name: str, value: Any, encoding: Encoding | None) -> str:
-    if encoding is None:
-        return ",".join(map(codec.plain, _items(value)))
-    return _joined("header", name, value, encoding, str)
+    text = _joined("header", name, value, encoding, str) if encoding else ",".join(map(codec.plain, _items(value)))
+    return _line("header", name, text)
+
+
+def cookies(values: Document, encodings: dict[str, Encoding], claimed: list[str]) -> str:
+    return _line("cookie", next(iter(values)), urlencoded(pairs("cookie", values, encodings, claimed), "; "))
 
 
 def _joined(place: str, name: str, value: Any, encoding: Encoding, escape: Callable[[str], str], by: str = ",") -> str:
@@ -140,7 +144,7 @@ class Part:
         return f"{head}\r\n\r\n".encode() + self.content
 
 
-def file_part(name: str, value: Any, media_type: str = "") -> Part:
+def _file_part(name: str, value: Any, media_type: str = "") -> Part:
     """A file is its text, or an object with `text` or `base64`, and perhaps `filename` and `media_type`."""
     file = value if isinstance(value, dict) else {"text": value}
     if ("text" in file) == ("base64" in file):
@@ -162,12 +166,12 @@ def file_part(name: str, value: Any, media_type: str = "") -> Part:
     return Part(name, content, media_type, filename)
 
 
-def multipart(values: Document, encodings: dict[str, Encoding], claimed: list[str]) -> tuple[bytes, str]:
+def _multipart(values: Document, encodings: dict[str, Encoding], claimed: list[str]) -> tuple[bytes, str]:
     parts = [part.encoded() for name, value in values.items() for part in _parts(name, value, encodings, claimed)]
     # No content holds its own digest, and the same values always give the same bytes.
     boundary = hashlib.sha256(b"".join(parts)).hexdigest()[:40].encode()
-    body = b"".join(b"--%b\r\n%b\r\n" % (boundary, part) for part in parts) + b"--%b--\r\n" % boundary
-    return body, f"multipart/form-data; boundary={boundary.decode()}"
+    content = b"".join(b"--%b\r\n%b\r\n" % (boundary, part) for part in parts) + b"--%b--\r\n" % boundary
+    return content, f"multipart/form-data; boundary={boundary.decode()}"
 
 
 def _parts(name: str, value: Any, encodings: dict[str, Encoding], claimed: list[str]) -> Iterator[Part]:
@@ -176,8 +180,30 @@ def _parts(name: str, value: Any, encodings: dict[str, Encoding], claimed: list[
         for item in items:
             yield Part(name, codec.plain(item).encode(), "application/json" if isinstance(item, dict | list) else "")
     elif encoding.style == "file":
-        yield from (file_part(name, item, encoding.media_type) for item in items)
+        yield from (_file_part(name, item, encoding.media_type) for item in items)
     else:
         media_type = encoding.media_type or ("application/json" if encoding.style == "json" else "")
         for key, text in pairs("body", {name: value}, encodings, claimed):
             yield Part(key, (unquote(text) if type(text) is Escaped else text).encode(), media_type)
+
+
+def _line(place: str, name: str, text: str) -> str:
+    if CONTROL_CHARACTER.search(text) or len(text) > LONGEST_HEADER:
+        raise Unsendable(place, name, f"must be one line of at most {LONGEST_HEADER} characters")
+    return text
+
+
+def body(value: Any, kind: str, encodings: dict[str, Encoding], claimed: list[str]) -> tuple[bytes, str]:
+    """The bytes, and their media type."""
+    if kind == "json":
+        return codec.encode(value), "application/json"
+    if kind == "text":
+        return codec.plain(value).encode(), "text/plain; charset=utf-8"
+    if kind == "file":
+        file = _file_part("", value)
+        return file.content, file.media_type
+    if not isinstance(value, dict):
+        raise Unsendable("body", "", "must be an object, since it is sent as a form")
+    if kind == "multipart":
+        return _multipart(value, encodings, claimed)
+    return urlencoded(pairs("body", value, encodings, claimed)).encode(), FORM

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from apps.connectors.base import Fault
 from apps.connectors.templates import PLACEHOLDER, placeholders
+from apps.core.masking import looks_secret
 from apps.core.names import nearest
 from apps.core.shapes import Shape
 from apps.core.specs import Seconds, Spec, Text
@@ -117,6 +118,12 @@ def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]
     yield from (("endpoint.path", problem) for problem in path_faults(endpoint.path))
     for name, value in endpoint.headers.items():
         yield from ((f"endpoint.headers.{name}", problem) for problem in header_faults(name, value))
+    for part, fixed in (("headers", endpoint.headers), ("query", endpoint.query_template)):
+        for name in (name for name, value in fixed.items() if looks_secret(name) and not any(placeholders(value))):
+            yield (
+                f"endpoint.{part}.{name}",
+                "looks like a credential, which would be exported. Put it in the system's auth.",
+            )
 
     yield from _encoding_faults(endpoint)
 

@@ -1,6 +1,7 @@
 """Puts each parameter in its place in an HTTP request. A parameter is only ever a value."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -11,15 +12,13 @@ from yarl import URL
 from apps.connectors.base import Invocation
 from apps.connectors.http import encoding
 from apps.connectors.http.encoding import Unsendable
-from apps.connectors.http.endpoint import CONTROL_CHARACTER, Encoding, HttpEndpoint
+from apps.connectors.http.endpoint import HttpEndpoint
 from apps.connectors.templates import PLACEHOLDER, fill
-from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import bad_params
 from apps.core.paths import ABSENT, dig, with_value, without
 
 LONGEST_URL = 16_000
-LONGEST_HEADER = 8000
 _PATH_SAFE = "/:@!$&'()*+,;=%{}"
 
 
@@ -119,40 +118,41 @@ def _or_empty(value: Any) -> Any:
 
 
 def build_request(base: str, call: Invocation[HttpEndpoint]) -> HttpRequest:
-    try:
-        request = _encode(base, call, place_values(call))
-    except Unsendable as error:
-        mapped = (key for key, to in call.point.mapper.items() if call.endpoint.destination(to) == error.where)
-        raise bad_params([(next(mapped, error.where[1] or "params"), error.problem)]) from None
-    if len(request.full_url) > LONGEST_URL:
-        raise bad_params([("params", f"make a URL longer than {LONGEST_URL} characters; send shorter values")])
-    return request
-
-
-def _encode(base: str, call: Invocation[HttpEndpoint], placed: Placed) -> HttpRequest:
-    endpoint = call.endpoint
+    endpoint, placed, faults = call.endpoint, place_values(call), list[tuple[str, str]]()
     encodings = endpoint.encoding
+    claimed = _claimed(call, placed) if encodings else []
+
+    def tried(encode: Callable[..., Any], *arguments: Any) -> Any:
+        """None for a value that cannot be sent, so that every fault is found."""
+        try:
+            return encode(*arguments)
+        except Unsendable as error:
+            mapped = (key for key, to in call.point.mapper.items() if endpoint.destination(to) == error.where)
+            faults.append((next(mapped, error.where[1] or "params"), error.problem))
 
     def segment(name: str) -> str:
         value = placed.path[name] if name in placed.path else dig(call.params, name)
-        return encoding.segment(name, None if value is ABSENT else value, encodings.get(f"path.{name}"))
+        return tried(encoding.segment, name, None if value is ABSENT else value, encodings.get(f"path.{name}")) or ""
 
     path = "".join(
         segment(found[1]) if (found := PLACEHOLDER.fullmatch(part)) else quote(part, safe=_PATH_SAFE)
         for part in re.split(r"(\{[^{}]+\})", endpoint.path_template)
     )
-    claimed = _claimed(call, placed) if encodings else []
-    request = HttpRequest(endpoint.method, base + path, encoding.pairs("query", placed.query, encodings, claimed))
+    query = tried(encoding.pairs, "query", placed.query, encodings, claimed)
+    request = HttpRequest(endpoint.method, base + path, query or [])
     for name, value in placed.header.items():
         if value is not None:
-            request.headers[name] = _line("header", name, encoding.header(name, value, encodings.get(f"header.{name}")))
-    if cookies := placed.cookie and encoding.pairs("cookie", placed.cookie, encodings, claimed):
-        lines = [*request.headers.getall("Cookie", ()), encoding.urlencoded(cookies, "; ")]
-        request.headers["Cookie"] = _line("cookie", next(iter(placed.cookie)), "; ".join(lines))
+            request.headers[name] = tried(encoding.header, name, value, encodings.get(f"header.{name}")) or ""
+    if cookies := placed.cookie and tried(encoding.cookies, placed.cookie, encodings, claimed):
+        request.headers["Cookie"] = "; ".join([*request.headers.getall("Cookie", ()), cookies])
     if placed.body is not ABSENT and (endpoint.body_required or placed.body != {}):
-        request.body, media_type = _body(placed.body, endpoint.body_as, encodings, claimed)
+        request.body, media_type = tried(encoding.body, placed.body, endpoint.body_as, encodings, claimed) or (None, "")
         if endpoint.body_as == "multipart" or "Content-Type" not in request.headers:
             request.headers["Content-Type"] = media_type
+    if len(request.full_url) > LONGEST_URL:
+        faults.append(("params", f"make a URL longer than {LONGEST_URL} characters; send shorter values"))
+    if faults:
+        raise bad_params(faults)
     return request
 
 
@@ -166,25 +166,3 @@ def _claimed(call: Invocation[HttpEndpoint], placed: Placed) -> list[str]:
         *placed.query,
         *(placed.body if isinstance(placed.body, dict) and call.endpoint.body_as != "json" else ()),
     ]
-
-
-def _line(place: str, name: str, text: str) -> str:
-    if CONTROL_CHARACTER.search(text) or len(text) > LONGEST_HEADER:
-        raise Unsendable(place, name, f"must be one line of at most {LONGEST_HEADER} characters")
-    return text
-
-
-def _body(value: Any, kind: str, encodings: dict[str, Encoding], claimed: list[str]) -> tuple[bytes, str]:
-    """The bytes, and their media type."""
-    if kind == "json":
-        return codec.encode(value), "application/json"
-    if kind == "text":
-        return codec.plain(value).encode(), "text/plain; charset=utf-8"
-    if kind == "file":
-        file = encoding.file_part("", value)
-        return file.content, file.media_type
-    if not isinstance(value, dict):
-        raise Unsendable("body", "", "must be an object, since it is sent as a form")
-    if kind == "multipart":
-        return encoding.multipart(value, encodings, claimed)
-    return encoding.urlencoded(encoding.pairs("body", value, encodings, claimed)).encode(), encoding.FORM

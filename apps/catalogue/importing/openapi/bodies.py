@@ -78,7 +78,7 @@ def variants_of(node: Any, schemas: Schemas) -> list[Variant]:
     for variant in variants:
         read_only = schemas.read_only_in({"properties": {k: {"allOf": v} for k, v in variant.fields.items()}})
         variant.required = [name for name in variant.required if name not in read_only]
-        named = {name: [{}] for name in variant.required} | variant.fields
+        named: dict[str, list[Any]] = {name: [{}] for name in variant.required} | variant.fields
         variant.fields = {name: named[name] for name in (*variant.fields, *named) if name not in read_only}
     return variants if any(variant.fields or variant.others is False for variant in variants) else []
 

@@ -6,7 +6,7 @@ from typing import Any
 from apps.catalogue.importing.offers import Unsupported
 from apps.catalogue.importing.openapi import bodies, keywords
 from apps.catalogue.importing.openapi.bodies import Variant
-from apps.catalogue.importing.openapi.references import listed, mapping
+from apps.catalogue.importing.openapi.references import listed, mapping, says
 from apps.catalogue.importing.openapi.schemas import Needs, Schemas
 from apps.catalogue.importing.wording import sentences, text_of
 from apps.connectors.http.endpoint import MEDIA_TYPE, RESERVED_HEADERS, STYLES
@@ -39,6 +39,7 @@ class Inputs:
         """The point's keys that concern the request."""
         path = self._endpoint["path"]
         declared = {parameter["name"]: parameter for parameter in parameters if parameter["in"] == "path"}
+        self._endpoint["path"] = path = IN_BRACES.sub(lambda found: f"{{{found[1].strip('+*')}}}", path)
         names = list(dict.fromkeys(IN_BRACES.findall(path)))
         if len(names) == len(declared) == 1:  # Whatever the document calls it.
             declared = dict(zip(names, declared.values(), strict=True))
@@ -58,6 +59,8 @@ class Inputs:
         elif self._takes_fields:
             self._endpoint["body_as"], self._takes_fields = "none", False
         self._schema["$defs"] = self._schemas.definitions(self._needs)
+        if self._needs.is_cut:
+            self.notes.append("Its schema is too large to hold whole: the most deeply nested parts take any value.")
         return {
             "params_schema": {key: value for key, value in self._schema.items() if value or key == "properties"},
             "endpoint": {key: value for key, value in self._endpoint.items() if value != {} or key == "body"},
@@ -93,7 +96,7 @@ class Inputs:
         self._add_parameter("path", name, {**parameter, "required": True})
 
     def _add_parameter(self, place: str, name: str, parameter: Document) -> None:
-        is_required = parameter.get("required") is True
+        is_required = says(parameter, "required")
         media_type, media = next(iter(mapping(parameter.get("content")).items()), ("", parameter))
         source = mapping(mapping(media).get("schema"))
         if place == "header" and name.lower() in RESERVED_HEADERS | {"accept", "content-type"}:
@@ -159,7 +162,7 @@ class Inputs:
         about = text_of(body.get("description")) or text_of(source.get("description")) or "The request's body."
         implied = {"type": "string"} if kind == "text" else {} if kind == "json" else {"type": "object"}
         schema = implied | self._schemas.convert(source | {"description": about}, self._needs)
-        is_required = body.get("required") is True
+        is_required = says(body, "required")
         self._add("body", "", _file(about) if kind == "file" else schema, required=is_required, source=source)
         for name, parts in (item for variant in variants for item in variant.fields.items()):
             self._encode_field(name, parts, self._field(parts), mapping(media.get("encoding")))
@@ -207,7 +210,7 @@ class Inputs:
             self._schema["additionalProperties"] = (len(others) == 1 and self._field(others)) or True
         if is_optional and self._takes_fields and any(variant.required for variant in variants):
             self._endpoint["body_required"] = False
-        elif body.get("required") is True and not self._takes_fields:
+        elif says(body, "required") and not self._takes_fields:
             self._endpoint["body"] = {}
 
     def _encode_field(self, name: str, parts: list[Any], schema: Document, encodings: Document) -> Document:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from apps.catalogue.importing.openapi.references import listed
+from apps.catalogue.importing.openapi.references import listed, says
 from apps.catalogue.importing.wording import sentences, text_of
 from apps.core import codec
 from apps.core.codec import Document
@@ -40,6 +40,7 @@ _KEPT: dict[str, Callable[[Any], bool]] = {
     "dependentRequired": lambda value: isinstance(value, dict),
     "const": lambda _: True,
 }
+_NUMERIC = {word for word in _KEPT if word.startswith(("min", "max", "exclusive", "multiple"))}
 
 
 def types_of(node: Document) -> list[str]:
@@ -51,7 +52,7 @@ def types_of(node: Document) -> list[str]:
 
 
 def is_nullable(node: Document) -> bool:
-    return node.get("nullable") is True or node.get("x-nullable") is True
+    return says(node, "nullable") or says(node, "x-nullable")
 
 
 def is_file(node: Document) -> bool:
@@ -60,11 +61,12 @@ def is_file(node: Document) -> bool:
 
 
 def is_sensitive(node: Document) -> bool:
-    return node.get("format") == "password" or node.get("writeOnly") is True
+    return node.get("format") == "password" or says(node, "writeOnly")
 
 
 def own_keywords(node: Document) -> Document:
     types = types_of(node)
+    node = node | {word: as_typed(node[word], ["number"]) for word in node.keys() & _NUMERIC}
     schema: Document = {"type": types[0] if len(types) == 1 else types} if types else {}
     if description := _description(node):
         schema["description"] = description

@@ -12,7 +12,7 @@ from apps.catalogue.importing.offers import Offer, Operation, Skipped, Unsupport
 from apps.catalogue.importing.openapi import bodies, swagger
 from apps.catalogue.importing.openapi.connection import Security, is_whole, server_of
 from apps.catalogue.importing.openapi.inputs import IN_BRACES, Inputs
-from apps.catalogue.importing.openapi.references import References, listed, mapping
+from apps.catalogue.importing.openapi.references import References, listed, mapping, says
 from apps.catalogue.importing.openapi.schemas import Schemas
 from apps.catalogue.importing.wording import text_of
 from apps.core.codec import Document
@@ -20,6 +20,7 @@ from apps.core.errors import Invalid
 from apps.core.shapes import Shape
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
+LONGEST_EXAMPLE = 120
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError, jsonschema_rs.ReferencingError)
 
 
@@ -88,6 +89,7 @@ class _Reader:
             "name": wording.point_name(self._system, _name_words(method, path, operation)),
             "action": "read" if method in ("GET", "HEAD") else "write",
             "description": _description(method, path, item, operation),
+            "examples": _examples(operation),
             **request,
             **({"output_schema": reply, "response": {"fields": ["*"]}} if reply and method != "HEAD" else {}),
             "sensitive_fields": sorted({*request["sensitive_fields"], *sensitive}),
@@ -146,6 +148,13 @@ def _name_words(method: str, path: str, operation: Document) -> str:
     return wording.slug(method.lower() + " " + IN_BRACES.sub(r" by \1 ", route))
 
 
+def _examples(operation: Document) -> list[str]:
+    """Its first sentence is how a caller would ask for it, and the rest of a description drowns that in a search."""
+    text = wording.shortened(text_of(operation.get("summary")) or text_of(operation.get("description")))
+    first = re.split(r"(?<=\.) |(?<=。)", text)[0]
+    return [first] if 0 < len(first) <= LONGEST_EXAMPLE and not says(operation, "deprecated") else []
+
+
 def _description(method: str, path: str, item: Document, operation: Document) -> str:
     texts = [text_of(operation.get(word)) for word in ("summary", "description")]
     if not any(texts):
@@ -153,4 +162,4 @@ def _description(method: str, path: str, item: Document, operation: Document) ->
         words = identifier if wording.has_other_scripts(identifier) else wording.slug(identifier).replace("_", " ")
         shared = text_of(item.get("summary")) or text_of(item.get("description"))
         texts = [words[:1].upper() + words[1:], shared, f"{method} {path}"]
-    return wording.shortened(wording.sentences("Deprecated." if operation.get("deprecated") is True else "", *texts))
+    return wording.shortened(wording.sentences("Deprecated." if says(operation, "deprecated") else "", *texts))

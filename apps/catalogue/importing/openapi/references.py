@@ -15,6 +15,11 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def says(node: Document, word: str) -> bool:
+    """Whether a flag is set, which some documents write in quotes."""
+    return node.get(word) in (True, "true")
+
+
 def reference_in(node: Any) -> str | None:
     reference = node.get("$ref") if isinstance(node, dict) else None
     return reference if isinstance(reference, str) else None

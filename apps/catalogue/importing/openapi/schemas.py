@@ -4,18 +4,21 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from apps.catalogue.importing.offers import Unsupported
 from apps.catalogue.importing.openapi import keywords
-from apps.catalogue.importing.openapi.references import References, listed, mapping, reference_in
+from apps.catalogue.importing.openapi.references import References, listed, mapping, reference_in, says
 from apps.catalogue.importing.wording import marked, shortened, text_of
+from apps.core import codec
 from apps.core.codec import Document
 from apps.core.schemas import subschemas
 
 # A larger or a recursive schema goes to `$defs`, so that no document can grow exponentially.
 MOST_PARTS_INLINE = 40
+# Where every schema leads to every other, each point would hold the whole document.
+MOST_DEFINITION_BYTES = 256 * 1024
 MOST_OUTLINED_FIELDS = 60
 _ONE = (
     "items",
@@ -38,6 +41,7 @@ class Needs:
 
     references: set[str] = field(default_factory=set)
     sensitive: set[str] = field(default_factory=set)
+    is_cut: bool = False
 
     def add(self, other: "Needs") -> None:
         self.references |= other.references
@@ -49,6 +53,7 @@ class Schemas:
         self.references = references
         self._is_small = cache(self._measure)
         self._named = cache(self._convert_named)
+        self._size = cache(lambda reference: len(codec.encode(self._named(reference)[0])))
         self._sensitive_under = cache(self._find_sensitive)
         self._reach = cache(self._scan)
 
@@ -115,7 +120,7 @@ class Schemas:
             name
             for part in self.conjuncts(node)
             for name, child in mapping(part.get("properties")).items()
-            if any(about.get("readOnly") is True for about in self.conjuncts(child))
+            if any(says(about, "readOnly") for about in self.conjuncts(child))
         )
 
     def is_sensitive(self, node: Any) -> bool:
@@ -149,13 +154,18 @@ class Schemas:
         return True
 
     def definitions(self, needs: Needs) -> Document:
-        """The `$defs` that `needs` calls for. It grows by what they need in turn."""
-        found, pending = {}, list(needs.references)
-        while pending:
-            reference = pending.pop()
-            found[_definition_name(reference)], own_needs = self._named(reference)
-            pending += own_needs.references - needs.references
-            needs.add(own_needs)
+        """The `$defs` that `needs` calls for, nearest first. It grows by what they need in turn."""
+        found, room, pending = {}, MOST_DEFINITION_BYTES, sorted(needs.references)
+        for reference in pending:
+            if room > 0:
+                found[_definition_name(reference)], own_needs = self._named(reference)
+                room -= self._size(reference)
+                pending += sorted(own_needs.references - needs.references)
+                needs.add(own_needs)
+            else:
+                found[_definition_name(reference)] = {}
+                needs.sensitive |= self._sensitive_under(reference)
+                needs.is_cut = True
         return dict(sorted(found.items()))
 
     def sensitive_in_reply(self, node: Any) -> set[str]:
@@ -163,7 +173,7 @@ class Schemas:
         return names.union(*map(self._sensitive_under, references))
 
     def _sensitive_and_references(self, node: Any) -> tuple[set[str], set[str]]:
-        names, references = set(), set()
+        names, references = set[str](), set[str]()
         for part in subschemas(node):
             references.update(filter(None, [reference_in(part)]))
             for name, child in mapping(part.get("properties")).items():
@@ -204,9 +214,7 @@ class Schemas:
 
 def required_in(node: Document) -> list[str]:
     """With those that say `required: true` of themselves, as JSON Schema once had it."""
-    flagged = (
-        name for name, child in mapping(node.get("properties")).items() if mapping(child).get("required") is True
-    )
+    flagged = (name for name, child in mapping(node.get("properties")).items() if says(mapping(child), "required"))
     return list(dict.fromkeys([*map(str, listed(node.get("required"))), *flagged]))
 
 
@@ -218,6 +226,7 @@ def _together(base: Document, beside: Document) -> Document:
     return base | beside
 
 
+@lru_cache(maxsize=16_384)
 def _definition_name(reference: str) -> str:
     name = re.sub(r"^#/(components/schemas|definitions)/", "", reference)
     legal = re.sub(r"[^A-Za-z0-9_.-]+", "_", name)

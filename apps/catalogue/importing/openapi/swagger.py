@@ -1,6 +1,6 @@
 """Swagger 2.0's requests and replies, restated as OpenAPI 3 has them."""
 
-from apps.catalogue.importing.openapi.references import listed
+from apps.catalogue.importing.openapi.references import listed, says
 from apps.core.codec import Document
 
 _DELIMITED = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
@@ -20,7 +20,7 @@ def request_of(parameters: list[Document], consumes: list[str]) -> tuple[list[Do
         media_type = _MULTIPART if has_file or (_MULTIPART in consumes and _FORM not in consumes) else _FORM
         schema = {
             "properties": {field["name"]: _schema(field) for field in fields},
-            "required": [field["name"] for field in fields if field.get("required") is True],
+            "required": [field["name"] for field in fields if says(field, "required")],
         }
         encoding = {field["name"]: _style(field) for field in fields}
         return plain, {"content": {media_type: {"schema": schema, "encoding": encoding}}}
