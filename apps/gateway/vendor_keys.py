@@ -45,8 +45,7 @@ def restored(value: Any, shape: Shape, aliases: dict[str, str]) -> Any:
     if not isinstance(value, dict):
         return value
     known = shape.properties
-    declared: dict[Any, Any] = {
-        aliases[key]: key for key in (*known, *shape.required) if key in aliases and key not in value
-    }
-    renamed = {declared.get(key, key): child for key, child in value.items()}
+    declared = {aliases[key]: key for key in (*known, *shape.required) if key in aliases and key not in value}
+    given: Document = value
+    renamed = {declared.get(key, key): child for key, child in given.items()}
     return {key: restored(child, known.get(key, shape.other_values), aliases) for key, child in renamed.items()}
