@@ -32,7 +32,7 @@ select 'filled', n, %(end)s - (%(rows)s - n) * (2592000000000 / %(rows)s), 'call
        case when n <= 20 then 'unknown' when n %% 50 = 0 then 'refused' else 'succeeded' end,
        case when n <= 20 then 'OUTCOME_UNKNOWN' when n %% 50 = 0 then 'PERMISSION_DENIED' else '' end,
        2000 + n %% 9000, 900, 200,
-       '{"version":1,"action":"read","params":{"id":' || n || '},"summary":"Found.","stages_us":{"rules":9,"system":1900}}', ''
+       '{"version":1,"action":"read","params":{"id":' || n || '},"summary":"Found.","stages_us":{"rules":9}}', ''
 from (select n, floor(%(points)s * power(random(), 3))::int as point from generate_series(1::bigint, %(rows)s) n) calls
 """
 
@@ -100,7 +100,7 @@ def pages():
     from apps.registry.models import ReachPoint, System
 
     point, record = ReachPoint.objects.get(name="thing1.get"), Record.objects.get(chain="filled", seq=5000)
-    long_ago = f"{datetime.now(UTC) - timedelta(days=25):%Y-%m-%dT%H:%M}"
+    long_ago = f"{datetime.now(UTC) - timedelta(days=25):%Y-%m-%d}"
     lists = ("registry/reachpoint", "registry/system", "registry/namespace", "registry/secret", "access/agent")
     lists += ("access/role", "access/policy", "access/key", "auth/user", "auth/group", "catalogue/review")
     searches = ("", "agent=agent7", "target=thing1.get", "user=u77", "session_id=s9", "status=unknown", "status=failed")

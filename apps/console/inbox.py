@@ -160,7 +160,9 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page
 def tabs(request: HttpRequest, actor: Actor) -> HttpResponse:
     """Polled, so that new work shows without disturbing a comment that is being typed."""
-    context = {"only": request.GET.get("only", ""), "counts": counts(actor)}
+    waiting = counts(actor)
+    context = {"only": request.GET.get("only", ""), "counts": waiting, "is_polled": True}
+    context["total"] = sum(count for _key, _title, count in waiting)
     return render(request, "console/inbox/tabs.html", context)
 
 

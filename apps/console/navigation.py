@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
 from apps.access.people import Actor
-from apps.console import controls, dashboard, inbox, matrix, why
+from apps.console import controls, dashboard, inbox, matrix, routing, why
 from apps.console.pages import actor_of
 
 URLS: list[URLPattern] = [
@@ -23,6 +23,7 @@ URLS: list[URLPattern] = [
     path("matrix/revoke/", matrix.revoke, name="revoke"),
     path("why/", why.explain, name="why"),
     path("why/points/", why.suggest_points, name="suggest_points"),
+    *routing.URLS,
 ]
 
 
@@ -32,6 +33,10 @@ def everyone(actor: Actor) -> bool:
 
 def builders(actor: Actor) -> bool:
     return actor.oversees or bool(actor.owned)
+
+
+def owners(actor: Actor) -> bool:
+    return actor.is_administrator or bool(actor.owned)
 
 
 def overseers(actor: Actor) -> bool:
@@ -60,7 +65,9 @@ MENU: dict[StrOrPromise, list[Line]] = {
     ],
     _("Catalogue"): [
         Line(_("ReachPoints"), "bolt", "admin:registry_reachpoint_changelist", builders),
+        Line(_("Routing"), "alt_route", "admin:routing", builders),
         Line(_("Systems"), "dns", "admin:registry_system_changelist", builders),
+        Line(_("Import"), "upload", "import", owners),
         Line(_("Secrets"), "lock", "admin:registry_secret_changelist", builders),
         Line(_("Namespaces"), "folder", "admin:registry_namespace_changelist", builders),
     ],
@@ -79,7 +86,6 @@ MENU: dict[StrOrPromise, list[Line]] = {
         Line(_("Circuits and switches"), "power_settings_new", "admin:controls", builders),
         Line(_("Reviews"), "fact_check", "admin:catalogue_review_changelist", builders),
     ],
-    _("Account"): [],
 }
 
 

@@ -63,7 +63,7 @@ def _is_covered(policy: PolicySpec, record: Record) -> bool:
 
 def _variables(record: Record, agent: AgentSpec, resource: str) -> Document:
     details = record.details
-    said = {"user": record.user, "session_id": record.session_id, "trace_id": record.trace_id}
+    said: Document = {"user": record.user, "session_id": record.session_id, "trace_id": record.trace_id}
     said |= {key: details.get(key) for key in ("intent", "user_input")}
     point = {key: details.get(key) for key in ("system", "action", "version")}
     return {

@@ -130,7 +130,7 @@ def hours_since(actor: Actor, first_hour: int) -> list[Hour]:
     """Several may be for one hour."""
 
     def stored() -> Iterable[Hour]:
-        rows = Hour.objects.filter(actor.visible("namespace"), hour__gte=first_hour).values("hour")
+        rows: QuerySet[Hour, Any] = Hour.objects.filter(actor.visible("namespace"), hour__gte=first_hour).values("hour")
         for row in rows.annotate(**{f"all_{name}": Sum(name) for name in HOURS.measures}):
             yield Hour(**{name.removeprefix("all_"): int(value) for name, value in row.items()})
 

@@ -107,6 +107,10 @@ def _covers(mask: str, path: str) -> bool:
     return f".{mask}." in f".{path}."
 
 
+def _is_within(path: str, above: str) -> bool:
+    return f"{path}.".startswith(f"{above}.")
+
+
 def _ticks(document: Document, settings: Response, reply: Any) -> list[Tick]:
     try:
         selected = jmespath.search(settings.select, reply) if settings.select else reply
@@ -134,11 +138,12 @@ def _with_ticks(document: Document, settings: Response, reply: Any, data: QueryD
     if not exposed:
         raise Invalid([("", _("Tick at least one field for agents to see."))])
     declared = _paths(field_tree(settings.fields, document.get("output_schema")))
-    unseen = [path for path in declared if not any(f"{seen}.".startswith(f"{path}.") for seen in offered)]
+    kept = [path for path in declared if not any(_is_within(hidden, path) for hidden in set(offered) - set(exposed))]
+    added = [path for path in exposed if not any(_is_within(path, above) for above in kept)]
     shown = set(offered) - set(masked)
     masks = [mask for mask in PointSpec(**document).response.mask if not any(_covers(mask, path) for path in shown)]
     masks += [path for path in masked if not any(_covers(mask, path) for mask in masks)]
     document = deepcopy(document)
-    put(document, ("response", "fields"), [*exposed, *unseen])
+    put(document, ("response", "fields"), [*kept, *added])
     put(document, ("response", "mask"), masks or None)
     return document

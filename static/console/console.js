@@ -15,20 +15,31 @@ document.addEventListener("htmx:beforeRequest", (event) => {
   if (event.detail.requestConfig.verb !== "get") problemBox(event.detail.elt)?.replaceChildren();
 });
 
-// A refusal is shown beside what asked for it, and leaves the form as it was typed.
-document.addEventListener("htmx:beforeSwap", (event) => {
-  const { xhr, requestConfig } = event.detail;
-  if (new URL(xhr.responseURL).pathname.endsWith("/login/")) {
-    event.preventDefault();
-    location.reload();
-  } else if (xhr.status >= 400) {
-    Object.assign(event.detail, { shouldSwap: false, isError: false });
-    const answer = new DOMParser().parseFromString(xhr.responseText, "text/html");
-    const note = Object.assign(document.createElement("div"), { className: "note bad" });
-    note.innerText = (answer.querySelector("h1") ?? answer.body).textContent.trim() || xhr.statusText;
-    problemBox(requestConfig.elt).replaceChildren(note);
-    note.scrollIntoView({ block: "nearest" });
-  }
+// Signing in again, in another tab, changes the token that this page was given.
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
+  if (token && detail.verb !== "get") detail.parameters.csrfmiddlewaretoken = token;
+});
+
+// A problem is shown beside what asked, and leaves the form as it was typed.
+function showProblem(element, text) {
+  const note = Object.assign(document.createElement("div"), { className: "note bad", innerText: text });
+  problemBox(element).replaceChildren(note);
+  note.scrollIntoView({ block: "nearest" });
+}
+
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { xhr, requestConfig } = detail;
+  const isSignedOut = new URL(xhr.responseURL).pathname.endsWith("/login/");
+  if (!isSignedOut && xhr.status < 400) return;
+  Object.assign(detail, { shouldSwap: false, isError: false });
+  const answer = new DOMParser().parseFromString(xhr.responseText, "text/html");
+  const said = (answer.querySelector("h1") ?? answer.body).textContent.trim() || xhr.statusText;
+  showProblem(requestConfig.elt, isSignedOut ? document.getElementById("problem").dataset.signedOut : said);
+});
+
+document.addEventListener("htmx:sendError", ({ detail }) => {
+  if (detail.requestConfig.verb !== "get") showProblem(detail.elt, document.getElementById("problem").dataset.noAnswer);
 });
 
 document.addEventListener("click", (event) => {
@@ -61,7 +72,7 @@ document.addEventListener("change", (event) => {
 
 // A redrawn form keeps its open sections, and the secrets that were typed: the server never sends those back.
 document.addEventListener("htmx:beforeSwap", (event) => {
-  if (event.detail.target?.id !== "editor") return;
+  if (event.detail.target?.id !== "editor" || !event.detail.shouldSwap) return;
   const opened = [...document.querySelectorAll("#editor details[open]")].map((section) => section.id);
   const secrets = [...document.querySelectorAll("#editor input[type=password]")].map((input) => [input.id, input.value]);
   const rowsMayMove = document.querySelector("#editor tr[hidden]");

@@ -21,11 +21,14 @@ class Tab:
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.on("request", lambda sent: sent.url.startswith((url, "data:")) or self.errors.append(sent.url))
         self.page.on("dialog", lambda dialog: dialog.accept())
-        self.page.goto("/admin/")
-        self.page.fill("[name=username]", name)
-        self.page.fill("[name=password]", password)
-        self.page.press("[name=password]", "Enter")
-        self.page.wait_for_selector("#nav-sidebar-apps", state="attached")
+        self.sign_in(self.page, name, password)
+
+    def sign_in(self, page, name, password=PASSWORD):
+        page.goto("/admin/")
+        page.fill("[name=username]", name)
+        page.fill("[name=password]", password)
+        page.press("[name=password]", "Enter")
+        page.wait_for_selector("#nav-sidebar-apps", state="attached")
 
     def press(self, name):
         """A button or a link."""
@@ -44,7 +47,7 @@ class Tab:
 
     def barriers(self):
         """What axe-core finds serious, and anything that makes the page wider than the screen."""
-        found = Axe().run(self.page).response["violations"]
+        found = Axe().run(self.page, options={"resultTypes": ["violations"]}).response["violations"]
         serious = [
             f"{self.page.url} {one['id']}: {node['html'][:200]}"
             for one in found

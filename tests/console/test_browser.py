@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from django.contrib.auth.models import Group, User
+from django.contrib.sessions.models import Session
 from playwright.sync_api import sync_playwright
 
 from apps.access import keys
@@ -120,6 +121,19 @@ def test_from_an_empty_install_to_a_first_call_without_json(empty_install, sign_
     assert root.barriers() == []
 
 
+def test_a_form_outlives_its_session(gateway, visit, sign_in):
+    root = sign_in("root")
+    root.page.goto("/admin/access/role/add/")
+    root.fill({"Name": "patient"})
+    Session.objects.all().delete()
+    root.press("Save")
+    root.sees("You were signed out.")
+    root.sign_in(root.page.context.new_page(), "root")
+    root.press("Save")
+    root.sees("Saved.")
+    assert Role.objects.filter(name="patient").exists()
+
+
 def test_the_inbox_on_a_phone(gateway, visit, sign_in, upstream):
     gateway.point("pay", "POST", "/pay", {"amount": "integer"}, approval={})
     small, large, taken = (gateway.call("pay", {"amount": amount}) for amount in (1, 2, 3))
@@ -138,6 +152,7 @@ def test_the_inbox_on_a_phone(gateway, visit, sign_in, upstream):
     wang.sees("Rejected.")
     cards.first.get_by_role("button", name="Approve").click()
     wang.sees("Approved.")
+    wang.page.wait_for_selector("#inbox-count:empty", state="attached")
     assert gateway.wait(small)["ok"]
     assert "Too much." in gateway.wait(large)["error_message"]
     assert [seen.json for seen in upstream.requests] == [{"amount": 1}]
@@ -218,7 +233,7 @@ def every_page(tab):
         page_of(Agent.objects.get(name="trainee"), "shadow"),
         "/admin/why/?agent=shop_assistant&point=order.refund",
     ]
-    urls += ["/admin/registry/system/add/", "/admin/auth/user/add/", "/admin/password_change/"]
+    urls += ["/admin/registry/system/add/", "/admin/auth/user/add/", "/admin/password_change/", "/admin/two-step/"]
     for url in urls:
         assert tab.page.goto(url).ok, url
         yield url.removeprefix("/admin/").replace("?", "").replace("/", " ").strip().replace(" ", "-") or "dashboard"

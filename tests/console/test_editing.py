@@ -4,9 +4,12 @@ import pytest
 from django.contrib.auth.models import Group, User
 
 from apps.access.models import Agent, Key, Policy, Role
+from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
+from apps.catalogue.manifest import export
 from apps.catalogue.models import Review
 from apps.connectors.protocols import connector_for, protocols
+from apps.demo import loading
 from apps.registry.models import Namespace, ReachPoint, Secret, System
 from tests.support.client import Client
 
@@ -47,6 +50,17 @@ def test_the_form_keeps_what_it_does_not_show(gateway, visit):
     before["params_schema"]["required"] = ["id", "kind"]
     assert point().draft == {**before, "not_for": "Orders."}
     assert "not_for" not in point().spec
+
+
+def test_saving_an_untouched_form_changes_nothing(visit):
+    User.objects.create(username="demo_admin")
+    loading.load("http://127.0.0.1:9", "token")
+    root, before = visit("root"), export(COMMAND_LINE)
+    points = ReachPoint.objects.filter(name__in=("ticket.query", "order.refund"))
+    for row in (*points, *(model.objects.last() for model in (Namespace, System, Role, Agent, Policy))):
+        assert "Nothing was saved" not in root.open(row).press("_save").text
+    assert export(COMMAND_LINE) == before
+    assert not ReachPoint.objects.filter(draft__isnull=False)
 
 
 def test_parameter_rows_are_typed_added_and_removed(gateway, visit):
@@ -183,10 +197,10 @@ def test_try_tick_publish_and_roll_back(gateway, visit, upstream):
 
 
 def test_ticks_keep_fields_and_masks_that_this_reply_lacks(gateway, visit):
-    gateway.point(response={"fields": ["a", "b", "rare"], "mask": ["secret_code", "b"]})
-    tried = visit("li").open(point(), "try").press("pretend", mock='{"a": 1, "b": 2, "c": 3}')
-    tried.press("ticks", expose=["b", "c"], mask=["c"])
-    assert point().draft["response"] == {"fields": ["b", "c", "rare"], "mask": ["secret_code", "c"]}
+    gateway.point(response={"fields": ["a", "b", "rare", "all"], "mask": ["secret_code", "b"]})
+    tried = visit("li").open(point(), "try").press("pretend", mock='{"a": 1, "b": 2, "c": 3, "all": {"x": 4}}')
+    tried.press("ticks", expose=["b", "c", "all.x"], mask=["c"])
+    assert point().draft["response"] == {"fields": ["b", "rare", "all", "c"], "mask": ["secret_code", "c"]}
 
 
 def test_nobody_approves_their_own_trial_whatever_user_it_names(gateway, visit, upstream):

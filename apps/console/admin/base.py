@@ -76,7 +76,7 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
     def get_urls(self) -> list[URLPattern]:
         def url(route: str, view: Callable[..., HttpResponseBase], name: str) -> URLPattern:
             named = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
-            return path(route, self.admin_site.admin_view(page(view)), name=named)
+            return path(route, admin.site.admin_view(page(view)), name=named)
 
         views = {"change": self.change, **self.row_views()}
         return [

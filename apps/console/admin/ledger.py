@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, starmap
 
 from django.contrib import admin
 from django.db.models import QuerySet
@@ -37,7 +37,7 @@ def _as_text(value: object) -> object:
 
 def csv_lines(records: QuerySet[Record]) -> Iterator[str]:
     yield "\ufeff"  # Without it Excel does not read UTF-8.
-    rows = (Record(*row) for row in verification.paged(records, *export.FIELDS))
+    rows = starmap(Record, verification.paged(records, *export.FIELDS))
     for cells in chain([CSV_COLUMNS], ([_as_text(getattr(row, name)) for name in CSV_COLUMNS] for row in rows)):
         csv.writer(line := io.StringIO()).writerow(cells)
         yield line.getvalue()
@@ -92,7 +92,7 @@ class LedgerAdmin(ActorAdmin):
         # Agents choose trace ids, so one may hold any number of calls. These are the nearest.
         earlier = list(trace.filter(id__lte=row.pk).order_by("-id")[: LONGEST_TRACE // 2 + 1])
         later = list(trace.filter(id__gt=row.pk).order_by("id")[: LONGEST_TRACE // 2 + 1])
-        details, changed = row.details, row.details.get("differences")
+        details, changed = row.details, row.details.get("differences", {})
         context = {
             "record": row,
             "facts": [pair for pair in details.items() if pair[0] not in _SHOWN_APART and pair[1] not in ("", None)],

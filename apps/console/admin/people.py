@@ -138,6 +138,7 @@ class PersonAdmin(AdministeredAdmin):
 @admin.register(Group)
 class GroupAdmin(AdministeredAdmin):
     list_display = ("name", "members")
+    list_title, add_title = _("Groups"), _("Add a group")
     ordering = ("name",)
     search_fields = ("name",)
     explanation = _("A namespace can name a group as its owners or approvers.")

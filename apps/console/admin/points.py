@@ -59,7 +59,8 @@ class PointAdmin(DeclaredAdmin):
 
     def rows(self, actor: Actor) -> QuerySet[ReachPoint]:
         is_open = Circuit.objects.filter(Q(tripped=True) | Q(open_until__gt=time.time()), point=OuterRef("name"))
-        return super().rows(actor).select_related("system__namespace").annotate(is_open=Exists(is_open))
+        rows: QuerySet[Any] = super().rows(actor).select_related("system__namespace").annotate(is_open=Exists(is_open))
+        return rows
 
     def may_add(self, actor: Actor) -> bool:
         return actor.is_administrator or bool(actor.owned)
@@ -80,7 +81,9 @@ class PointAdmin(DeclaredAdmin):
     def row_views(self) -> dict[str, RowView]:
         return {**super().row_views(), "try": self.try_out, "publish": self.publish, "versions": self.versions}
 
-    def _show_tab(self, request: HttpRequest, actor: Actor, row: ReachPoint, tab: str, **context: Any) -> Any:
+    def _show_tab(
+        self, request: HttpRequest, actor: Actor, row: ReachPoint, tab: str, **context: Any
+    ) -> HttpResponseBase:
         context |= {"row": row, "tab": tab, "token": edit_token(row), **self.beside(actor, row)}
         return self.show(request, f"console/point_{tab}.html", row.name, **context)
 

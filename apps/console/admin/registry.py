@@ -83,9 +83,10 @@ class SystemAdmin(DeclaredAdmin):
         homes = [name for name, _name in names_in("namespaces", actor) if actor.owns(name)]
         return {"namespace": homes[0]} if len(homes) == 1 else {}
 
-    def rows(self, actor: Actor) -> QuerySet[System]:
+    def rows(self, actor: Actor) -> QuerySet[Any]:
         down = Health.objects.filter(system=OuterRef("name"), down_until__gt=time.time())
-        return super().rows(actor).select_related("namespace").annotate(is_down=Exists(down))
+        rows: QuerySet[Any] = super().rows(actor).select_related("namespace").annotate(is_down=Exists(down))
+        return rows
 
     def may_add(self, actor: Actor) -> bool:
         return actor.is_administrator or bool(actor.owned)
@@ -119,6 +120,7 @@ class SystemAdmin(DeclaredAdmin):
 
 @admin.register(Secret)
 class SecretAdmin(ActorAdmin):
+    list_title = _("Secrets")
     list_display = ("held_by", "sent_to")
     ordering = ("holder",)
     search_fields = ("holder",)
