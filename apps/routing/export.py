@@ -115,7 +115,7 @@ def export(name: str, folder: Path) -> None:
     torch.set_grad_enabled(False)
     torch.set_num_threads(1)  # Calls by name are being served meanwhile.
     options = {"dtype": torch.float32, "attn_implementation": "eager"}
-    model = SentenceTransformer(name, device="cpu", model_kwargs=options).eval()
+    model: Any = SentenceTransformer(name, device="cpu", model_kwargs=options).eval()
     prompts = {kind: model.prompts.get(kind) or "" for kind in ("query", "document")}
     (folder / "prompts.json").write_text(json.dumps(prompts))
     tokenizer = model.tokenizer.backend_tokenizer

@@ -136,6 +136,11 @@ class Bag(NamedTuple):
         distinct, first, ids = np.unique(hashes, return_index=True, return_inverse=True)
         return cls(distinct, np.bincount(ids, counts).astype(np.float32), strengths[first])
 
+    def beside(self, other: "Bag") -> "Bag":
+        """With the terms of `other`, which has none of these."""
+        hashes, counts = np.concatenate([self.hashes, other.hashes]), np.concatenate([self.counts, other.counts])
+        return Bag(hashes, counts, np.concatenate([self.strengths, other.strengths]))
+
     def without(self, other: "Bag") -> "Bag":
         kept = (self.hashes[:, None] != other.hashes).all(1)
         return Bag(self.hashes[kept], self.counts[kept], self.strengths[kept])

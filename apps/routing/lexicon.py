@@ -30,7 +30,7 @@ class Wording:
     @classmethod
     def of(cls, text: str) -> "Wording":
         words, synonyms = Bag.of(terms(text)), Bag.of(concepts(text))
-        return cls(words, synonyms, Bag(*map(np.concatenate, zip(words, synonyms, strict=True))), is_chinese(text))
+        return cls(words, synonyms, words.beside(synonyms), is_chinese(text))
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Lexicon:
     def __init__(self, cards: Mapping[str, Card], before: "Lexicon | None" = None) -> None:
         known = {entry.card.name: entry for entry in before.entries} if before else {}
         self.cards = cards
-        self.entries = [
+        self.entries: list[Entry] = [
             known[name] if name in known and known[name].card == card else Entry.of(card)
             for name, card in sorted(cards.items())
         ]
