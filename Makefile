@@ -1,18 +1,21 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
-INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-services lint bench requirements
+.PHONY: install demo test test-services lint bench
 
-install: $(INSTALLED)
+install: .venv/.development
 
-$(INSTALLED): requirements.txt pyproject.toml sdk/pyproject.toml
+.venv/.product: requirements.txt pyproject.toml sdk/pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -r requirements.txt
-	$(BIN)/python -m pip install --quiet --no-deps -e . -e sdk
+	$(BIN)/python -m pip install --quiet -c requirements-dev.txt -e . -e sdk
 	touch $@
 
-demo: install
+.venv/.development: .venv/.product requirements-dev.txt
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	touch $@
+
+demo: .venv/.product
 	$(BIN)/agent-reach demo $(if $(PORT),--port $(PORT))
 
 # Needs no running service.

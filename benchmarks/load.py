@@ -108,7 +108,8 @@ def chart(figures):
             f'<rect x="225" y="{top}" width="{width:.0f}" height="19" fill="{colour}"/>',
             f'<text x="{232 + width:.0f}" y="{top + 14}">{rate:,.0f}</text>',
         ]
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="710" height="{50 + 26 * len(rates)}" font-family="sans-serif" font-size="13">'
+    size = f'width="710" height="{50 + 26 * len(rates)}"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     title = '<text x="225" y="24" font-weight="bold">Calls a second: one core, 32 connections</text>'
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', title, *rows, "</svg>\n"])
 

@@ -29,8 +29,8 @@ _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 THINGS = """invoice contract shipment payroll expense laptop badge meeting_room vehicle supplier purchase_order budget
 campaign lead quote subscription warehouse_bin pallet timesheet holiday course certificate server database firewall_rule
-domain mailbox printer_job insurance_claim tax_return candidate interview survey recipe patent lease parking_permit
-flight hotel_booking donation""".split()  # noqa: SIM905
+domain mailbox printer_job insurance_claim tax_return candidate interview survey recipe patent lease
+parking_permit flight hotel_booking donation""".split()  # noqa: SIM905
 ASPECTS = """owner cost history approval_state deadline attachments location risk_rating forecast renewal_date audit_trail
 usage_statistics discount tax_code currency carbon_footprint translations dependencies signatures reminders tags
 permissions versions archive_copy compliance_report""".split()  # noqa: SIM905
@@ -274,7 +274,7 @@ class Gateway(Server):
         process = subprocess.Popen(command, env=self.environment, stdout=subprocess.DEVNULL, start_new_session=True)
         self.pid, self.start_s = process.pid, None
         try:
-            while (router := self._router()) != "ready":
+            while (router := self.router()) != "ready":
                 if process.poll() is not None or router == "unavailable" or time.perf_counter() - began > 900:
                     raise SystemExit("The gateway did not get ready.")
                 self.start_s = self.start_s or (router and time.perf_counter() - began)
@@ -287,7 +287,7 @@ class Gateway(Server):
             process.terminate()
             process.wait()
 
-    def _router(self):
+    def router(self):
         with suppress(OSError):
             return Call(f"{self.url}/readyz", {}, None).send()["router"]
 

@@ -11,7 +11,7 @@ CONSOLE_THREADS = 8
 console: Any = WSGIMiddleware(get_wsgi_application(), workers=CONSOLE_THREADS)  # type: ignore[arg-type]
 
 # These need Django's apps to be loaded.
-from apps.api.handler import Receive, Scope, Send, find_view, serve_view  # noqa: E402
+from apps.api.handler import Receive, Scope, Send, find_view, refuse_oversized, serve_view  # noqa: E402
 from apps.api.mcp import server as mcp  # noqa: E402
 from apps.api.serving import settle_in  # noqa: E402
 from apps.core import traceparent  # noqa: E402
@@ -27,7 +27,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         await mcp.serve(scope, receive, send)
     elif found := find_view(scope["path"]):
         await serve_view(*found, scope, receive, send)
-    else:
+    elif not await refuse_oversized(scope, send):
         await console(scope, receive, send)
 
 

@@ -92,7 +92,8 @@ def create_person(actor: Actor, name: str, role: str, password: str, email: str 
         person.full_clean()
     except ValidationError as error:
         raise Invalid((field, " ".join(texts)) for field, texts in error.message_dict.items()) from None
-    if name == SECURITY or Group.objects.filter(name=name).exists():
+    # A manifest that names the group would name this person too.
+    if role != SECURITY if name == SECURITY else Group.objects.filter(name=name).exists():
         raise Invalid([("username", f"{name} is the name of a group.")])
     with journal(actor.name) as book:
         person.save()

@@ -66,6 +66,15 @@ async def serve_view(view: View, kwargs: dict[str, Any], scope: Scope, receive: 
     await send_response(response, send)
 
 
+async def refuse_oversized(scope: Scope, send: Send) -> bool:
+    """For the console, where Django would store an upload of any size before it asks who sent it."""
+    length = next((value for name, value in scope["headers"] if name == b"content-length"), b"0")
+    if is_oversized := int(length) > 2 * settings.REACH_MAX_FILE_BYTES:
+        limit = f"{settings.REACH_MAX_FILE_BYTES / 2**20:g} MiB"
+        await send_response(error_response(ReachError(Code.TOO_LARGE, f"The limit on a file is {limit}.")), send)
+    return is_oversized
+
+
 async def send_response(response: HttpResponse, send: Send) -> None:
     content = response.content
     headers = [(name.encode(), value.encode("latin-1")) for name, value in response.items()]

@@ -1,16 +1,17 @@
 """A connector translates between one protocol and the gateway. It has no business logic and calls no other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from urllib.parse import urlsplit
 
 from apps.core.addresses import ForbiddenAddress, check_host
 from apps.core.call import Action, Request
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
+from apps.core.errors import Code
 from apps.core.hops import Hop
 from apps.core.masking import Secrets
 from apps.core.specs import Spec
@@ -20,6 +21,31 @@ EndpointT = TypeVar("EndpointT", bound=Spec)
 PayloadT = TypeVar("PayloadT")
 RawT = TypeVar("RawT")
 Fault = tuple[str, str]  # The place in the entry, and what is wrong there.
+
+
+class Steps(Protocol):
+    """How a connector makes other calls: each through the whole pipeline, as the same agent, for the same user."""
+
+    @property
+    def variables(self) -> Document:
+        """What rules see of this call."""
+
+    def point(self, target: str) -> PointSpec | None: ...
+
+    def obstacle(self, target: str) -> Code | None:
+        """Why a call of `target` would be refused whatever its parameters."""
+
+    def note(self, target: str, result: Any = None) -> None:
+        """Keeps what is sensitive for `target` out of the records of this call and of its other steps."""
+
+    async def reach(self, request: Request, key: str, call_id: str) -> Envelope:
+        """With all the data that `fields` and `mask` allow, untrimmed. The step goes on if this is cancelled."""
+
+    async def look_up(self, call_id: str) -> Envelope | None:
+        """The present answer of a step that wrote or waited. None if it was never stored, and so never sent."""
+
+    async def keep(self, progress: Any) -> bool:
+        """Stores `progress` now, for `poll` to get after a crash. If it could not, nothing more may be sent."""
 
 
 @dataclass(slots=True)
@@ -36,8 +62,7 @@ class Invocation(Generic[EndpointT]):
     request: Request = field(default_factory=Request)
     hop: Hop = field(default_factory=lambda: Hop(""))
     deadline: float = 0  # On the event loop's clock. The gateway cancels `execute` there.
-    # Runs another call through the whole pipeline as the same agent, under an idempotency key.
-    reach: Callable[[Request, str], Awaitable[Envelope]] | None = None
+    steps: Steps | None = None
 
 
 @dataclass(slots=True)
@@ -107,7 +132,7 @@ class Connector(ABC, Generic[EndpointT, PayloadT, RawT]):
 
     @classmethod
     def steps(cls, endpoint: EndpointT) -> list[str]:
-        """The ReachPoints that this one reaches through `Invocation.reach`."""
+        """The ReachPoints that this one reaches through `Invocation.steps`."""
         return []
 
     # When it is called.

@@ -1,9 +1,8 @@
 """One call on its way through the pipeline."""
 
-import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +17,7 @@ from apps.core.errors import Code, ReachError
 from apps.core.hops import Hop
 from apps.gateway.compiled import Agent, Catalogue, Point
 from apps.gateway.services import Services
+from apps.gateway.steps import CallSteps
 from apps.registry.specs import PointLimits
 
 
@@ -30,6 +30,7 @@ class Caller:
     via: str = "rest"
     address: str = ""
     user: str = ""  # Only ever from a verified token.
+    revision: int = -1  # Of the catalogue that admitted it.
 
     def acts_for(self, stated: str) -> str:
         """The user of a request that names `stated`, or nobody."""
@@ -71,6 +72,7 @@ class Call:
     clean_params: Document | None = None
     context: Document = field(default_factory=dict)  # For rules.
     briefing: dict[str, str] = field(default_factory=dict)  # The same, for the agent and approvers.
+    step_results: list[Any] = field(default_factory=list)  # A flow's; their sensitive values may recur.
     bound: Document = field(default_factory=dict)
     needs: list[Need] = field(default_factory=list)
     spending: tuple[str, float] | None = None  # The budget's key, and this call's part.
@@ -172,25 +174,17 @@ class Call:
             request=self.request,
             hop=self.hop,
             deadline=deadline,
-            reach=self._reach_step,
+            steps=CallSteps(self),
         )
 
     def child(self, request: Request, via: str, key: str = "") -> "Call":
         """A call that this one makes as the same agent, for the same user."""
         request.meta.user, request.meta.session_id = self.request.meta.user, self.request.meta.session_id
-        caller = Caller(self.agent, self.caller.key_prefix, via, user=self.caller.user)
+        caller = replace(self.caller, via=via)
         request.meta.traceparent = self.request.meta.traceparent
         child = Call(self.services, self.services.watcher.latest, caller, self.answer, request, key, parent=self)
         child.inherited_sensitive = self.inherited_sensitive | self.point.sensitive
         return child
-
-    async def _reach_step(self, request: Request, key: str) -> Envelope:
-        """The step goes on if its flow runs out of time. It gets all that `fields` and `mask` allow, untrimmed."""
-        step = self.child(request, "step", key)
-        envelope = await asyncio.shield(self.services.spawn(self.answer(step)))
-        if envelope["ok"] and step.presented and not step.presented.media_type:
-            return {**envelope, "data": step.presented.whole, "truncated": None}
-        return envelope
 
     @property
     def identity(self) -> Document:

@@ -133,6 +133,14 @@ class AgentKey:
     expires: float
 
 
+class View:
+    """The points that an agent may call."""
+
+    def __init__(self, points: list[Point]) -> None:
+        self.names = frozenset(point.name for point in points)
+        self.switched_on = sorted((point for point in points if point.is_on), key=lambda point: point.name)
+
+
 @dataclass(eq=False)
 class Catalogue:
     """Never changed once it is loaded: a new revision makes a new one, and a call keeps the one that it began with."""
@@ -172,19 +180,22 @@ class Catalogue:
 
     def callable_by(self, agent: Agent) -> frozenset[str]:
         """The only names that discovery, candidates and suggestions may show this agent."""
-        key = ("callable", agent.name)
-        if key not in self.memo:
-            bans = binding(filter(always_denies, self.policies.values()), agent.name)
-            namespaces = set(agent.spec.namespaces)
-            self.memo[key] = frozenset(
-                name
-                for name, point in self.points.items()
-                if point.namespace in namespaces
-                and agent.is_granted(point.door, self)
-                and not covering(bans, point.door)
-            )
-        names: frozenset[str] = self.memo[key]
-        return names
+        return self.view_of(agent).names
+
+    def view_of(self, agent: Agent) -> View:
+        """Agents with the same rights share one, so that a thousand of them cost no more than their kinds."""
+        spec = agent.spec
+        own = ("view", spec.name, *spec.roles, "in", *spec.namespaces)
+        if own not in self.memo:
+            bans = binding(filter(always_denies, self.policies.values()), spec.name)
+            rights = ("rights", *sorted(spec.roles), "|", *sorted(spec.namespaces), "|", *(ban.name for ban in bans))
+            if rights not in self.memo:
+                roles = roles_of(spec, self.roles)
+                granted = (point for point in self.points.values() if is_granted(spec, roles, point.door))
+                self.memo[rights] = View([point for point in granted if not (bans and covering(bans, point.door))])
+            self.memo[own] = self.memo[rights]
+        view: View = self.memo[own]
+        return view
 
     def agent_of_client(self, client: str) -> Agent | None:
         """The one agent that lists this client of the identity provider."""

@@ -20,12 +20,7 @@ class Listing:
 
 def offered_to(catalogue: Catalogue, agent: Agent, *, even_if_down: bool = False) -> list[Point]:
     """In order of name."""
-    key = ("listed", agent.name)
-    if key not in catalogue.memo:
-        catalogue.memo[key] = [
-            point for name in sorted(catalogue.callable_by(agent)) if (point := catalogue.points[name]).is_on
-        ]
-    points: list[Point] = catalogue.memo[key]
+    points = catalogue.view_of(agent).switched_on
     if not catalogue.writes_enabled:
         points = list(filter(catalogue.is_offered, points))
     if not even_if_down and (catalogue.circuits or catalogue.health):

@@ -103,6 +103,8 @@ class Gateway:
     async def authenticate(self, authorization: str, via: str, address: str) -> Caller:
         """Identity comes from the key or token alone. `authorization` is the header's value."""
         scheme, _, token = authorization.partition(" ")
+        if self.services.watcher.owes_revocation:
+            await self.services.watcher.confirm()
         hashed, catalogue = digest(token.strip()), self.services.watcher.catalogue
         if self._tokens and scheme.lower() == "bearer" and "." in token:
             try:
@@ -115,7 +117,7 @@ class Gateway:
             catalogue = await self.services.watcher.confirm_if_possible()
         key = catalogue.keys.get(hashed) if scheme.lower() == "bearer" else None
         if key and key.expires > time.time() and (agent := catalogue.agents.get(key.agent)):
-            return Caller(agent, key.prefix, via, address)
+            return Caller(agent, key.prefix, via, address, revision=catalogue.revision)
         await self.note_failed_sign_in(address, via, key.agent if key else "")
         message = "The key is not an agent's, or it has expired or been revoked." if token else "No key was sent."
         raise ReachError(Code.UNAUTHENTICATED, message, "Send an agent's key as Authorization: Bearer KEY.")
@@ -186,6 +188,7 @@ class Gateway:
 
     async def record_read(self, caller: Caller, kind: str, details: Document, **columns: Any) -> None:
         body = codec.text({"via": caller.via, "key": caller.key_prefix, **details})
+        columns.setdefault("user", caller.user)
         try:
             await self.services.ledger.record(
                 Entry(kind=kind, agent=caller.agent.name, status="succeeded", body=body, **columns)

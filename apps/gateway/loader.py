@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from apps.access import models as access
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
@@ -33,6 +33,18 @@ def refreshed(known: Catalogue) -> Catalogue:
     with consistent_read():
         revision = current_revision()
         return _with_changes(known if revision > known.revision else Catalogue(), revision)  # Lower: a restored backup.
+
+
+def has_revocations(revision: int) -> bool:
+    """Whether anything that may take access away has changed since `revision`."""
+    off = Q(enabled=False) | Q(archived=True)
+    suspects: list[QuerySet[Any]] = [
+        *(model.objects.all() for model in (access.Role, access.Agent, access.Policy, registry.Switch)),
+        access.Key.objects.exclude(revoked_at=None),
+        registry.System.objects.filter(off),
+        registry.ReachPoint.objects.filter(off | Q(version__gt=1) | ~Q(status="active"), version__gt=0),
+    ]
+    return any(rows.filter(revision__gt=revision).exists() for rows in suspects)
 
 
 def _with_changes(old: Catalogue, revision: int) -> Catalogue:

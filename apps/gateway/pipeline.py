@@ -1,7 +1,6 @@
 """The life of one call. REST, MCP, trials, prefetches and flow steps all come through `answer`."""
 
 import logging
-from dataclasses import replace
 
 from apps.audit.writer import LedgerDown
 from apps.connectors.base import Pending
@@ -11,6 +10,7 @@ from apps.core.logs import log_fault
 from apps.core.threads import by_weight
 from apps.gateway import claiming, finishing, recording, rules, sending, targeting, telemetry, throttling, vendor_keys
 from apps.gateway.call import Call
+from apps.gateway.model_summary import with_model_summary
 from apps.gateway.prefetch import prefetch
 from apps.gateway.targeting import StaleCatalogue
 
@@ -19,6 +19,7 @@ MOST_RECHECKS = 8
 
 
 async def _run(call: Call) -> Envelope:
+    targeting.identify(call)
     await targeting.route(call)
     call.lap("route")
     targeting.permit(call)
@@ -47,7 +48,9 @@ async def _run(call: Call) -> Envelope:
         if call.must_be_claimed or call.spending:
             return await claiming.claim(call) or await finishing.finish(call, admission.send())
         result = await admission.send()
-    return await finishing.keep_running(call, result) if isinstance(result, Pending) else result
+    if isinstance(result, Pending):
+        return await finishing.keep_running(call, result)
+    return await with_model_summary(call, result)
 
 
 async def answer(call: Call) -> Envelope:
@@ -81,7 +84,7 @@ async def _outcome(call: Call) -> Envelope:
             try:
                 return await _run(call)
             except StaleCatalogue:
-                await _refresh(call)
+                call.catalogue, call.is_permitted = await call.services.watcher.confirm(), False
         raise ReachError(
             Code.OVERLOADED, "The catalogue keeps changing. Nothing was sent.", "Try again.", retry_after_s=1
         )
@@ -99,16 +102,6 @@ async def _outcome(call: Call) -> Envelope:
         was_claimed = call.is_recorded
         call.is_recorded, call.reply, call.presented = False, None, None
         return call.failed(finishing.in_doubt(not was_claimed or call.point.spec.is_idempotent, fault))
-
-
-async def _refresh(call: Call) -> None:
-    catalogue = call.catalogue = await call.services.watcher.confirm()
-    call.is_permitted, caller = False, call.caller
-    if caller.key_prefix:  # A trial has no key.
-        agent = catalogue.agents.get(caller.agent.name)
-        if agent is None or not catalogue.admits(agent.name, caller.key_prefix):
-            raise ReachError(Code.UNAUTHENTICATED, "The key was revoked.", targeting.NO_PASSING_FAULT)
-        call.caller = replace(caller, agent=agent)
 
 
 def ledger_down() -> ReachError:

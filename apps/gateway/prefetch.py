@@ -37,6 +37,10 @@ async def _fetch(call: Call, name: str, entry: Prefetch, max_tokens: int) -> Non
     if not (envelope["ok"] and read.presented):
         call.notices.append(f"The context {name} is missing ({envelope.get('error_code')}).")
         return
+    call.inherited_sensitive |= read.inherited_sensitive | read.point.sensitive  # They recur in this call's record.
+    if read.reply and read.reply.is_partial:  # A rule would take the rows that were read for all that there are.
+        call.notices.append(f"The context {name} has more rows than can be read, so no rule can use it.")
+        return
     call.context[name] = read.presented.data if read.presented.media_type else read.presented.whole
     if read.point.presenter.settings.summary:
         call.briefing[name] = trim(read.presented.summary, max_tokens)[0]

@@ -68,7 +68,8 @@ def masked_parts(call: Call, envelope: Envelope) -> Document:
         **{name: envelope[name] for name in _KEPT_FROM_ENVELOPE if name in envelope},
     }
     # These are not kept, but a sensitive value in them may recur in what is.
-    others = [request.params, call.reply and call.reply.body, call.parent and call.parent.params, call.context]
+    others = [request.params, call.reply and call.reply.body, call.context, call.step_results]
+    others += [call.parent.params, call.parent.step_results] if call.parent else []
     return for_ledger(parts, fields, others if fields else None)
 
 

@@ -9,6 +9,7 @@ from django.conf import settings
 
 from apps.audit.writer import Writer
 from apps.connectors.base import AnyConnector
+from apps.connectors.http.client import HttpClient
 from apps.core.logs import log_fault
 from apps.gateway.compiled import Catalogue
 from apps.gateway.watcher import Watcher
@@ -34,6 +35,7 @@ class Services:
         )
         self.breakers = Breakers(self.counters, self.local_counters)
         self.slots = Slots(self.counters, self.local_counters)
+        self.summary_client = HttpClient()
         self.tasks: set[asyncio.Task[Any]] = set()
         self._replaced: dict[AnyConnector, asyncio.TimerHandle] = {}
 
@@ -69,6 +71,7 @@ class Services:
         await asyncio.gather(
             *(connector.close() for connector in connectors), self.counters.close(), return_exceptions=True
         )
+        await self.summary_client.close()
         await asyncio.to_thread(self.router.stop)
         await self.ledger.close()
 

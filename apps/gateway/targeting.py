@@ -1,6 +1,7 @@
 """Route and permit: which point a request means, and whether this agent may call it."""
 
 import time
+from dataclasses import replace
 
 from apps.core.errors import Code, ReachError
 from apps.core.names import nearest
@@ -20,6 +21,16 @@ def check_agent(agent: Agent) -> None:
         raise ReachError(Code.DISABLED, f"The agent {agent.name} was switched off by a person.", NO_PASSING_FAULT)
 
 
+def identify(call: Call) -> None:
+    """Admits the caller again if the catalogue has moved on since, as it can during a slow upload or a flow."""
+    caller, catalogue = call.caller, call.catalogue
+    if caller.key_prefix and caller.revision != catalogue.revision:  # A trial has no key.
+        agent = catalogue.agents.get(caller.agent.name)
+        if agent is None or not catalogue.admits(agent.name, caller.key_prefix):
+            raise ReachError(Code.UNAUTHENTICATED, "The key was revoked.", NO_PASSING_FAULT)
+        call.caller = replace(caller, agent=agent, revision=catalogue.revision)
+
+
 async def route(call: Call) -> None:
     request = call.request
     if call.trial:
@@ -27,6 +38,7 @@ async def route(call: Call) -> None:
     elif request.target:
         if (point := call.catalogue.find(request.target, request.action)) is None:
             call.catalogue = await call.services.watcher.confirm_if_possible()
+            identify(call)
             point = call.catalogue.find(request.target, request.action)
         if point is None:
             raise _not_found(call, request.target)
@@ -107,6 +119,12 @@ def _check_nesting(call: Call, parent: Call) -> None:
         raise ReachError(Code.PERMISSION_DENIED, message, NO_PASSING_FAULT)
     if parent.point.action == "read" and call.point.action != "read":
         raise ReachError(Code.PERMISSION_DENIED, f"The read {parent.point.name} cannot make a write.", NO_PASSING_FAULT)
+    if "resumed" in parent.facts and call.caller.via == "step":  # A flow that has paused must still be wanted.
+        prefix, flow = call.caller.key_prefix, call.catalogue.points.get(parent.point.name)
+        if prefix and not call.catalogue.admits(call.agent.name, prefix):
+            raise ReachError(Code.PERMISSION_DENIED, "The key that began this flow was revoked.", NO_PASSING_FAULT)
+        if not (parent.trial or (flow and flow.is_on and call.agent.is_granted(flow.door, call.catalogue))):
+            raise ReachError(Code.DISABLED, f"{parent.point.name} was switched off or withdrawn.", NO_PASSING_FAULT)
     depth, ancestor = 1, parent
     while ancestor.parent:
         depth, ancestor = depth + 1, ancestor.parent

@@ -9,10 +9,11 @@ from contextlib import suppress
 from apps.core.errors import ReachError
 from apps.core.threads import in_store, store_away
 from apps.gateway.compiled import Catalogue
-from apps.gateway.loader import refreshed
+from apps.gateway.loader import has_revocations, refreshed
 
 TRUSTED_FOR_S = 5
 CONFIRM_PATIENCE_S = 4
+SLOW_LOAD_S = 0.3
 _loader = ThreadPoolExecutor(1, "catalogue")  # Its own thread: no queue of other queries delays a revocation.
 
 
@@ -21,11 +22,17 @@ class Watcher:
         self.latest = Catalogue()
         self._on_change = on_change
         self._confirmed_at = -float("inf")
+        self._revoked_at = -float("inf")
         self._loading: asyncio.Task[None] | None = None
 
     @property
     def is_current(self) -> bool:
         return time.monotonic() - self._confirmed_at < TRUSTED_FOR_S
+
+    @property
+    def owes_revocation(self) -> bool:
+        """A slow load is holding up something that takes access away, so callers must wait for it."""
+        return self._revoked_at > self._confirmed_at
 
     @property
     def catalogue(self) -> Catalogue:
@@ -56,7 +63,18 @@ class Watcher:
 
     async def _load(self) -> None:
         began, old = time.monotonic(), self.latest
-        self.latest = await in_store(lambda: refreshed(old), _loader)
+        lookout = asyncio.create_task(self._look_out_for_revocations(old.revision))
+        try:
+            self.latest = await in_store(lambda: refreshed(old), _loader)
+        finally:
+            lookout.cancel()
         self._confirmed_at = began
         if self.latest is not old:
             self._on_change(old, self.latest)
+
+    async def _look_out_for_revocations(self, revision: int) -> None:
+        with suppress(ReachError):
+            while not self.owes_revocation:
+                await asyncio.sleep(SLOW_LOAD_S)
+                if await in_store(lambda: has_revocations(revision)):
+                    self._revoked_at = time.monotonic()

@@ -108,6 +108,7 @@ class Response(Spec):
     max_items: Count | None = None
     max_tokens: Annotated[Count, Field(ge=20)] = 1200
     summary: Text | None = None
+    summary_by_model: bool = False
 
     def over(self, defaults: "Response") -> "Response":
         """A point's settings over its system's. Masks add up, so that a point cannot lift one."""

@@ -1,5 +1,7 @@
 """Identity comes from the key alone, and nothing is allowed unless something says so."""
 
+import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -11,7 +13,7 @@ from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import Entry
-from apps.gateway import watcher
+from apps.gateway import loader, runtime, watcher
 from tests.support.client import Answer, Client
 from tests.support.waiting import eventually
 
@@ -138,3 +140,24 @@ def test_a_write_checks_the_revision_as_it_is_claimed(gateway, upstream, monkeyp
     keys.revoke_key(COMMAND_LINE, gateway.key[:12])
     assert gateway.call("thing.get")["ok"], "This worker has not heard of it yet."
     assert (gateway.call("thing.make").code, upstream.last.method) == ("UNAUTHENTICATED", "GET")
+
+
+def test_a_slow_load_does_not_hold_up_a_revocation(gateway, monkeypatch):
+    gateway.point()
+    gateway.call("thing.get")
+    load, began = loader._with_changes, threading.Event()
+    monkeypatch.setattr("apps.audit.changes.revised.send", lambda _: None)
+    monkeypatch.setattr(loader, "_with_changes", lambda *args: (began.set(), time.sleep(1.2), load(*args))[-1])
+    gateway.point("other.get")
+    assert began.wait(10) and gateway.call("thing.get")["ok"]
+    keys.revoke_key(COMMAND_LINE, gateway.key[:12])
+    time.sleep(1)
+    assert not gateway.call("thing.get")["ok"]
+
+
+def test_a_caller_that_was_admitted_before_a_revocation_is_checked_again(gateway):
+    gateway.point()
+    caller = runtime.from_thread(lambda running: running.authenticate(f"Bearer {gateway.key}", "mcp", ""))
+    keys.revoke_key(COMMAND_LINE, gateway.key[:12])
+    answer = runtime.from_thread(lambda running: running.reach(caller, {"target": "thing.get"}))
+    assert answer["error_code"] == "UNAUTHENTICATED"

@@ -51,6 +51,8 @@ def test_all_mistakes_are_reported_at_once_and_nothing_is_applied(gateway):
         ({"endpoint": {"path": "/a", "methd": "GET"}}, "endpoint.methd: is not a known key. Did you mean method?"),
         ({"endpoint": {"path": "http://elsewhere.test/a"}}, "must begin with one /"),
         ({"endpoint": {"path": "/a/%2e%2e/b"}}, ". or .. segment"),
+        ({"endpoint": {"path": "/a", "headers": {"X-API-Key": "abc"}}}, "looks like a credential"),
+        ({"endpoint": {"path": "/a?access_token=abc"}}, "looks like a credential"),
         ({"namespace": "hr"}, "that of the system backend is crm"),
         ({"protocol": "sql"}, "that of the system backend is http"),
         ({"params_schema": {"type": "array"}}, "must describe an object"),
