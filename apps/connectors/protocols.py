@@ -15,6 +15,7 @@ BUILT_IN = {
     "agent": "apps.connectors.agent.AgentConnector",
     "sql": "apps.connectors.sql.connector.SqlConnector",
     "queue": "apps.connectors.queue.QueueConnector",
+    "flow": "apps.connectors.flow.connector.FlowConnector",
     "human": "apps.connectors.human.HumanConnector",
     "mcp": "apps.connectors.mcp.connector.McpConnector",
     "hosted": "apps.connectors.hosted.HostedConnector",

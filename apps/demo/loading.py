@@ -2,7 +2,9 @@
 
 import secrets
 from pathlib import Path
+from urllib.parse import quote
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import CommandError
 
@@ -10,9 +12,10 @@ from apps.access.people import COMMAND_LINE, create_person
 from apps.audit.changes import journal
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import SECTIONS, Entry, read_manifest
+from apps.demo import finance
 
 MANIFEST = Path(__file__).with_name("manifest.yaml")
-PLACEHOLDER_URL = "http://demo"
+PLACEHOLDER_URL, PLACEHOLDER_FOLDER = "http://demo", "sqlite:////demo/"
 PEOPLE = {"demo_admin": "administrator", "demo_owner": "member", "demo_approver": "member", "demo_security": "security"}
 
 
@@ -26,9 +29,11 @@ def load(systems_url: str, token: str) -> dict[str, str]:
     if not User.objects.filter(username__in=PEOPLE).exists() and (taken := next(filter(_exists, entries), None)):
         raise CommandError(f"This store already has {taken.name}. Give the demo its own: REACH_HOME=/tmp/reach-demo")
     passwords = {name: _new_password(name, role) for name, role in PEOPLE.items()}
+    finance.write_books(settings.REACH_HOME / "demo-books.sqlite3")
+    folder = f"sqlite:///{quote(str(settings.REACH_HOME))}/"
     for system in (entry.document for entry in entries if entry.section == "systems"):
         if "url" in system:
-            system["url"] = system["url"].replace(PLACEHOLDER_URL, systems_url)
+            system["url"] = system["url"].replace(PLACEHOLDER_URL, systems_url).replace(PLACEHOLDER_FOLDER, folder)
         if "auth" in system:
             system["auth"]["secret"] = token
     apply(

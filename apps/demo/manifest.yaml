@@ -1,8 +1,13 @@
 # The demo's catalogue. `agent-reach demo` puts the sample systems' address in place of
-# http://demo and generates their secret.
+# http://demo, its own folder in place of sqlite:////demo, and generates their secret.
 namespaces:
   - {name: crm, description: Customer support, owners: [demo_owner], approvers: [demo_approver]}
-  - {name: shop, description: Orders and products, owners: [demo_owner], approvers: [demo_approver, security]}
+  - name: shop
+    description: Orders and products
+    owners: [demo_owner]
+    approvers: [demo_approver, security]
+    shared_with: [crm]
+  - {name: finance, description: Invoices and refund advice, owners: [demo_owner], approvers: [demo_approver]}
 
 systems:
   - name: helpdesk
@@ -17,6 +22,13 @@ systems:
     auth: {type: bearer, secret: stored}
     health: {path: /healthz}
     limits: {rate: 6000/minute}
+  - {name: books, namespace: finance, protocol: sql, url: "sqlite:////demo/demo-books.sqlite3"}
+  - name: finance_agent
+    namespace: finance
+    protocol: agent
+    url: http://demo/finance
+    auth: {type: bearer, secret: stored}
+  - {name: support_flows, namespace: crm, protocol: flow}
 
 reachpoints:
   - name: ticket.query
@@ -213,6 +225,44 @@ reachpoints:
     endpoint: {method: GET, path: "/products/{sku}"}
     response: {fields: [name, stock]}
 
+  - name: invoice.query
+    system: books
+    description: The number, amount and date of the invoice issued for an order.
+    examples: [what is the invoice number, 发票开了吗]
+    params_schema: *one_order
+    endpoint: {statement: "select number, amount, status, issued_on from invoices where order_id = :order_id", one: true}
+    response: {summary: "Invoice {number}, for {amount}, was {status} on {issued_on}."}
+
+  - name: finance.ask_refund
+    system: finance_agent
+    action: read
+    description: Ask the finance department's agent how much is still refundable. It pays nothing.
+    examples: [ask finance how much can be refunded, 问财务还能退多少]
+    params_schema: *one_order
+    endpoint: {message: "How much of order {order_id} can be refunded?"}
+    response: {summary: "Finance says: {advice}"}
+
+  - name: ticket.attach_order
+    system: support_flows
+    description: Copy an order's status and its parcel's whereabouts into a support ticket.
+    examples: [put the order details on the ticket, 把订单和物流信息记到工单里]
+    params_schema:
+      type: object
+      properties: {ticket_id: *ticket_id, order_id: *order_id}
+      required: [ticket_id, order_id]
+    endpoint:
+      steps:
+        - parallel:
+            - {name: order, target: order.query, params: {order_id: params.order_id}}
+            - {name: parcel, target: shipment.track, params: {order_id: params.order_id}}
+        - name: note
+          target: ticket.add_note
+          params:
+            ticket_id: params.ticket_id
+            text: "params.order_id + ' is ' + steps.order.status + '; its parcel is at ' + steps.parcel.place + '.'"
+      output: {order_status: steps.order.status, parcel: steps.parcel.state}
+    response: {summary: "Noted on {params.ticket_id} that {params.order_id} is {order_status}."}
+
 roles:
   - name: support
     grants:
@@ -220,15 +270,19 @@ roles:
       - {target: "customer.*"}
       - {target: "help.*"}
       - {target: "product.*"}
+      - {target: "invoice.*"}
+      - {target: "finance.*"}
       - {target: "shipment.*", actions: [read, write]}
       - {target: order.cancel, actions: [write]}
       - {target: order.refund, actions: [write]}
     scopes: ["order:read"]
+  - {name: finance, grants: [{target: "invoice.*"}], scopes: ["order:read"]}
   - name: catalogue_reader
     grants: [{target: "product.*"}, {target: "help.*"}]
 
 agents:
-  - {name: support_bot, roles: [support], namespaces: [crm, shop]}
+  - {name: support_bot, roles: [support], namespaces: [crm, shop, finance]}
+  - {name: finance_bot, roles: [finance], namespaces: [finance, shop]}
   - {name: shop_assistant, roles: [catalogue_reader], namespaces: [shop], limits: {rate: 50/second}}
 
 policies:

@@ -142,7 +142,7 @@ class Shop:
         )
 
 
-def application(token: str) -> web.Application:
+def application(token: str, *more: web.RouteDef) -> web.Application:
     @web.middleware
     async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.headers.get("Authorization") != f"Bearer {token}":
@@ -153,7 +153,7 @@ def application(token: str) -> web.Application:
         return web.Response(text="ok")
 
     app = web.Application(middlewares=[require_token])
-    app.add_routes([*HelpDesk().routes(), *Shop().routes(), web.get("/{system}/healthz", health)])
+    app.add_routes([*HelpDesk().routes(), *Shop().routes(), *more, web.get("/{system}/healthz", health)])
     return app
 
 

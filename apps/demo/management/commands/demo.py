@@ -4,15 +4,16 @@ from apps.access.keys import create_key
 from apps.access.models import Agent
 from apps.access.people import COMMAND_LINE
 from apps.api.management.commands import serve
-from apps.demo import loading, systems
+from apps.demo import finance, loading, systems
 
 
 class Command(serve.Command):
-    help = "Serve, with a sample help desk and shop loaded and ready."
+    help = "Serve, with a sample help desk, shop and finance agent loaded and ready."
 
     def prepare(self, url: str, port: int) -> None:
-        token = secrets.token_urlsafe(24)
-        passwords = loading.load(systems.start(systems.application(token), port + 1), token)
+        token, adviser = secrets.token_urlsafe(24), finance.FinanceAgent(url)
+        passwords = loading.load(systems.start(systems.application(token, *adviser.routes()), port + 1), token)
+        adviser.key = create_key(COMMAND_LINE, Agent.objects.get(name="finance_bot"))
         key = create_key(COMMAND_LINE, Agent.objects.get(name="support_bot"))
         logins = "\n".join(f"  {name:<14} {password}" for name, password in passwords.items())
         body = '{"target": "ticket.query", "params": {"ticket_id": "TK-1001"}}'

@@ -1,0 +1,108 @@
+import asyncio
+import threading
+
+import pytest
+from a2a.helpers import new_data_part, new_text_message, new_text_part
+
+from apps.audit.models import Record
+from apps.connectors.agent import AgentConnector
+from apps.connectors.testing import HttpKit
+from tests.connectors.a2a_server import A2aAgent
+from tests.connectors.support import point, system
+
+ASK = {"message": "Can {order} be refunded?"}
+
+
+class TestKit(HttpKit):
+    connector = AgentConnector
+    system = {"auth": {"type": "bearer", "secret": "stored"}, "options": {"rpc_path": "/rpc"}}
+    point = {"endpoint": ASK, "params_schema": {"properties": {"order": {"type": "integer"}}}}
+    params, bad_params = {"order": 1}, {"order": 2**53 + 1}
+    reply, expected = {"jsonrpc": "2.0", "id": 1, "result": {"message": {"parts": [{"text": "Yes."}]}}}, "Yes."
+
+
+@pytest.fixture(scope="module")
+def served():
+    agent = A2aAgent()
+    yield agent
+    agent.stop()
+
+
+@pytest.fixture
+def finance(gateway, served):
+    served.received, served.reply = [], None
+    system(gateway, "finance", "agent", url=served.url)
+    point(gateway, "finance.ask", "finance", ASK, {"order": "string"})
+    return served
+
+
+def test_an_agent_gets_the_question_a_bounded_context_and_no_conversation(gateway, upstream, finance):
+    async def behave(_, task):
+        await task.add_artifact([new_data_part({"refundable": 40, "rate": 0.5})])
+        await task.complete()
+
+    finance.behave = behave
+    upstream.on("/thing", {"total": 40})
+    gateway.point(response={"summary": "The total is {total}."})
+    point(gateway, "finance.ask", "finance", ASK, {"order": "string"}, context={"order": {"target": "thing.get"}})
+    answer = gateway.call("finance.ask", {"order": "SO-1"}, user="ann", user_input="A private remark.")
+    assert (answer["data"], type(answer["data"]["refundable"])) == ({"refundable": 40, "rate": 0.5}, int)
+    [message] = finance.received
+    assert message["parts"] == [{"text": "Can SO-1 be refunded?"}, {"data": {"order": "SO-1"}}]
+    handed = message["metadata"]["reach"]
+    assert handed.pop("hop")
+    assert handed == {"trace_id": answer["trace_id"], "agent": "bot", "user": "ann", "context": answer["context"]}
+
+
+def test_a_plain_message_is_an_answer(gateway, finance):
+    finance.reply = new_text_message("No.")
+    assert gateway.call("finance.ask")["data"] == "No."
+
+
+def test_a_slow_task_is_followed_across_a_restart(gateway, finance):
+    released = threading.Event()
+
+    async def behave(_, task):
+        await task.start_work()
+        await asyncio.to_thread(released.wait, 20)
+        await task.add_artifact([new_text_part("Yes."), new_data_part({"days": 3})])
+        await task.complete()
+
+    finance.behave = behave
+    running = gateway.call(point(gateway, "finance.slow", "finance", {"message": "Well?", "wait_s": 0.05}))
+    assert running.code == "RUNNING"
+    gateway.restart()
+    released.set()
+    assert (gateway.wait(running)["data"], len(finance.received)) == ({"text": "Yes.", "data": {"days": 3}}, 1)
+
+
+@pytest.mark.parametrize("ending", ["failed", "reject", "requires_input"])
+def test_a_task_that_does_not_complete_fails_with_the_agents_words(gateway, finance, ending):
+    finance.behave = lambda _, task: getattr(task, ending)(task.new_agent_message([new_text_part("Which invoice?")]))
+    failed = gateway.call("finance.ask")
+    assert failed.code == "UPSTREAM_REJECTED" and "Which invoice?" in failed["error_message"]
+
+
+def test_agents_that_hand_work_back_and_forth_stop_at_the_fourth_hop(gateway, finance):
+    agents, codes = [gateway, gateway.agent("finance_bot")], []
+
+    async def hand_on(message, task):
+        agent, order = agents[len(finance.received) % 2], {"order": f"SO-{len(finance.received)}"}
+        answer = await asyncio.to_thread(agent.call, "finance.ask", order, hop=message["metadata"]["reach"]["hop"])
+        codes.append(answer.code)
+        await task.complete()
+
+    finance.behave = hand_on
+    first = gateway.call("finance.ask")
+    assert (len(finance.received), codes) == (3, ["DEPTH_EXCEEDED", None, None])
+    assert Record.objects.filter(trace_id=first["trace_id"], error_code="DEPTH_EXCEEDED").get().agent == "finance_bot"
+
+
+def test_without_a_usable_card_nothing_is_sent(gateway, upstream):
+    system(gateway, "finance", "agent", url=upstream.url)
+    point(gateway, "finance.ask", "finance", {"message": "Well?"}, retry_policy={"retryable": False})
+    upstream.on("/.well-known/agent-card.json", {}, 500)
+    assert gateway.call("finance.ask").code == "UNAVAILABLE"
+    upstream.on("/.well-known/agent-card.json", {"supportedInterfaces": [{"protocolBinding": "GRPC", "url": "/x"}]})
+    assert "no card that offers" in gateway.call("finance.ask")["error_message"]
+    assert {seen.method for seen in upstream.requests} == {"GET"}

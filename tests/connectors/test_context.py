@@ -1,0 +1,151 @@
+"""The Bridge's input side: prefetched context, and summaries by a model."""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from apps.audit.models import Record
+from apps.core import tokens
+from tests.connectors.support import point, system
+from tests.support.live import declared
+from tests.support.upstream import drop
+
+CONTEXT = {
+    "order": {"target": "order.get", "params": {"id": "params.id"}},
+    "customer": {"target": "customer.get", "params": {"name": "meta.user"}},
+}
+CAP = {"name": "cap", "target": "order.refund", "when": "params.amount > context.order.total", "effect": "deny"}
+
+
+@pytest.fixture
+def refund(gateway, upstream):
+    upstream.on("/order", {"total": 40, "cost": 12, "account": "A-7"})
+    upstream.on("/customer", {"tier": "gold", "address": "88 Hidden Lane"})
+    response = {"fields": ["total", "account"], "summary": "The total is {total}."}
+    gateway.point("order.get", path="/order", params={"id": "string"}, response=response)
+    gateway.point("customer.get", path="/customer", params={"name": "string"}, sensitive_fields=["address"])
+
+    def declare(**more):
+        gateway.point("order.refund", "POST", "/refund", {"id": "string", "amount": "number"}, context=CONTEXT, **more)
+        return lambda amount=5, agent=gateway, **meta: agent.call("order.refund", {"id": "7", "amount": amount}, **meta)
+
+    return declare
+
+
+def test_reads_are_made_together_as_the_agent_and_shown_on_a_dry_run(gateway, upstream, refund):
+    both = asyncio.Barrier(2)
+
+    async def meet(request):
+        await both.wait()
+        return {"total": 40, "account": "A-7"} if request.path == "/order" else {"name": request.query["name"]}
+
+    upstream.on("/order", meet)
+    upstream.on("/customer", meet)
+    rehearsal = refund()(dry_run=True, user="ann")
+    assert rehearsal["context"] == {"order": "The total is 40.", "customer": '{"name":"ann"}'}
+    assert (rehearsal["status"], upstream.count("/refund")) == ("dry_run", 0)
+    assert Record.objects.filter(trace_id=rehearsal["trace_id"], agent="bot", user="ann").count() == 3
+
+
+def test_rules_and_bind_get_the_data_within_its_fields(gateway, upstream, refund):
+    call = refund(bind={"body.account": "context.order.account"})
+    gateway.apply(policies=[CAP])
+    assert (call(41).code, call(40)["ok"], upstream.last.json["account"]) == ("POLICY_DENIED", True, "A-7")
+    assert refund(bind={"body.cost": "context.order.cost"})(6).code == "PERMISSION_DENIED"
+
+
+def test_a_failed_read_is_a_notice_unless_a_rule_needs_it(gateway, upstream, refund):
+    call = refund()
+    gateway.apply(policies=[CAP | {"when": f"has(context.order) && {CAP['when']}"}])
+    upstream.on("/customer", {}, 404)
+    done = call()
+    assert (done["ok"], done["notices"]) == (True, ["The context customer is missing (NOT_FOUND)."])
+    upstream.on("/order", {}, 404)
+    assert (call(6).code, upstream.count("/refund")) == ("POLICY_DENIED", 1)
+
+
+def test_context_lends_no_rights(gateway, upstream, refund):
+    gateway.apply(roles=[{"name": "orders", "grants": [{"target": "order.*", "actions": ["read", "write"]}]}])
+    answer = refund()(agent=gateway.agent("limited", roles=["orders"]))
+    assert (list(answer["context"]), upstream.count("/customer")) == (["order"], 0)
+
+
+def test_approvers_see_it_and_it_is_fetched_afresh_before_the_write(gateway, upstream, refund):
+    waiting, boss = refund(approval={"required": 1})(30), gateway.person("boss", "administrator")
+    gateway.apply(policies=[CAP])
+    assert boss.get("approvals")["approvals"][0]["context"]["order"] == "The total is 40."
+    upstream.on("/order", {"total": 20, "account": "A-7"})
+    boss.post(f"approvals/{waiting['call_id']}/approve")
+    assert (gateway.wait(waiting).code, upstream.count("/refund")) == ("POLICY_DENIED", 0)
+
+
+def test_it_keeps_to_its_budget_and_its_sensitive_values_stay_out_of_the_ledger(upstream, refund):
+    upstream.on("/customer", {"address": "88 Hidden Lane", "history": ["bought a keyboard"] * 5000})
+    context = refund(response={"max_tokens": 400})()["context"]
+    assert "88 Hidden Lane" in context["customer"] and context["customer"].endswith("(shortened)")
+    assert tokens.count(context) <= 100
+    assert not Record.objects.filter(body__contains="Hidden Lane").exists()
+
+
+def test_no_rule_is_judged_on_a_cut_list(gateway, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "flags.db")) as database:
+        database.executescript("create table flags (name); insert into flags values ('vip'), ('fraud')")
+    system(gateway, "db", "sql", url=f"sqlite:///{tmp_path}/flags.db")
+    point(gateway, "flag.list", "db", {"statement": "select name from flags", "max_rows": 1})
+    gateway.apply(
+        reachpoints=[declared("order.refund", "POST", context={"flags": {"target": "flag.list"}})],
+        policies=[CAP | {"when": "context.flags.exists(flag, flag.name == 'fraud')"}],
+    )
+    assert gateway.call("order.refund").code == "POLICY_DENIED"
+
+
+def completion(text, reason="stop"):
+    return {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": reason}]}
+
+
+async def never(_):
+    await asyncio.sleep(20)
+
+
+@pytest.fixture
+def summarised(gateway, upstream, settings):
+    settings.REACH_SUMMARY_URL, settings.REACH_SUMMARY_MODEL, settings.REACH_SUMMARY_KEY = (
+        f"{upstream.url}/v1",
+        "m",
+        "k",
+    )
+    ticket = {"status": "open", "cost": 9944, "pin": "7733", "name": "Ann Lee", "note": "Ann Lee, ann@example.com"}
+    upstream.on("/thing", ticket)
+    upstream.on("/v1/chat/completions", completion("The ticket\nis open."))
+    response = {"fields": ["status", "pin", "name", "note"], "mask": "pin", "summary": "It is {status}."}
+    gateway.point("thing.plain", response=response)
+    return gateway.point(response=response | {"summary_by_model": True}, sensitive_fields=["name"])
+
+
+def test_a_model_writes_the_summary_from_masked_data_only(gateway, upstream, summarised):
+    answer, asked = gateway.call(summarised), upstream.last
+    assert (answer["summary"], answer["summary_by"], answer["data"]["name"]) == (
+        "The ticket is open.",
+        "model",
+        "Ann Lee",
+    )
+    assert (asked.json["model"], asked.headers["Authorization"]) == ("m", "Bearer k")
+    shown = json.loads(asked.json["messages"][1]["content"])["data"]
+    assert shown == {"status": "open", "pin": "***", "name": "***", "note": "***, ***"}
+
+
+def test_no_model_is_asked_unless_both_operator_and_owner_want_it(gateway, upstream, summarised, settings):
+    assert gateway.call("thing.plain")["summary"] == "It is open."
+    settings.REACH_SUMMARY_URL = ""
+    assert (gateway.call(summarised)["summary"], upstream.count("/v1/chat/completions")) == ("It is open.", 0)
+
+
+def test_the_template_stands_in_for_a_model_that_fails(gateway, upstream, summarised, settings):
+    settings.REACH_SUMMARY_TIMEOUT_MS = 200
+    for reply in (drop, never, {"error": "busy"}, completion(None), completion("The ticket is not", "length")):
+        upstream.on("/v1/chat/completions", reply)
+        answer = gateway.call(summarised)
+        assert (answer["summary"], "summary_by" in answer) == ("It is open.", False)

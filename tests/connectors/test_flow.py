@@ -1,0 +1,255 @@
+import asyncio
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import pytest
+
+from apps.access import keys
+from apps.access.people import COMMAND_LINE
+from apps.audit.models import Record
+from apps.connectors.base import Reply
+from apps.connectors.http.connector import HttpConnector
+from apps.core.errors import Invalid
+from tests.connectors.support import point, system
+from tests.support.live import declared
+from tests.support.processes import Install
+from tests.support.upstream import drop
+from tests.support.waiting import eventually
+
+ORDER = {"name": "order", "target": "order.get", "params": {"id": "params.id"}}
+REFUND = {"name": "refund", "target": "order.refund", "params": {"amount": "steps.order.total"}}
+NOTIFY = {"name": "notify", "target": "user.notify", "params": {"text": "steps.refund.receipt"}}
+
+
+def points(**refund):
+    return [
+        declared(
+            "order.get", "GET", "/order", {"id": "string"}, sensitive_fields=["address"], response={"mask": "card"}
+        ),
+        declared("order.refund", "POST", "/refund", {"amount": "number"}, **refund),
+        declared("user.notify", "POST", "/notify", {"text": "string"}),
+    ]
+
+
+@pytest.fixture
+def shop(upstream):
+    upstream.on("/order", {"total": 40, "address": "88 Hidden Lane", "card": "visa"})
+    upstream.on("/refund", {"receipt": "R-1"})
+    return lambda: [upstream.count(path) for path in ("/order", "/refund", "/notify")]
+
+
+@pytest.fixture
+def flow(gateway, shop):
+    system(gateway, "flows", "flow")
+    gateway.apply(reachpoints=points())
+
+    def declare(*steps, output=None, name="order.settle", **more):
+        point(gateway, name, "flows", {"steps": list(steps), "output": output or {}}, {"id": "string"}, **more)
+        return lambda **meta: gateway.call(name, {"id": "SO-1"}, **meta)
+
+    return declare
+
+
+def account(answer):
+    return [(step["name"], step["status"], step["took_effect"]) for step in answer["steps"]]
+
+
+def decide(gateway, verdict):
+    boss = gateway.person("boss", "administrator")
+    [waiting] = boss.get("approvals")["approvals"]
+    assert boss.post(f"approvals/{waiting['call_id']}/{verdict}")["ok"]
+    return waiting
+
+
+def test_outputs_feed_inputs_and_each_step_is_recorded_as_the_agent(gateway, upstream, flow):
+    answer = flow(ORDER, REFUND, NOTIFY, output={"receipt": "steps.refund.receipt"})(user="u1")
+    assert answer["data"] == {"receipt": "R-1"}
+    assert [seen.json for seen in upstream.requests[1:]] == [{"amount": 40}, {"text": "R-1"}]
+    records = Record.objects.filter(trace_id=answer["trace_id"], status="succeeded", agent="bot", user="u1")
+    assert [r.target for r in records.order_by("id")] == ["order.get", "order.refund", "user.notify", "order.settle"]
+
+
+def test_parallel_steps_run_together_and_a_condition_skips_one(upstream, flow, shop):
+    both = asyncio.Barrier(2)
+
+    async def meet(_):
+        await both.wait()
+        return {"total": 1}
+
+    upstream.on("/order", meet)
+    large = REFUND | {"when": "steps.order.total + steps.other.total > 2"}
+    answer = flow({"parallel": [ORDER, ORDER | {"name": "other"}]}, large, NOTIFY)()
+    assert answer["data"] == {"order": {"total": 1}, "other": {"total": 1}, "notify": {"done": True}}
+    assert "refund was skipped" in answer["notices"][0]
+    assert (shop(), upstream.last.json) == ([2, 0, 1], {})
+
+
+@pytest.mark.parametrize(
+    ("verdict", "code", "sent"), [("approve", None, [1, 1, 2]), ("reject", "UPSTREAM_REJECTED", [1, 0, 1])]
+)
+def test_a_pause_for_approval_repeats_no_step_even_across_a_restart(gateway, flow, shop, verdict, code, sent):
+    gateway.apply(reachpoints=points(approval={"required": 1}))
+    run = flow(ORDER, {"name": "first", "target": "user.notify"}, REFUND, NOTIFY)
+    paused = run(user_input="Refund me.")
+    assert paused.code == "RUNNING"
+    assert paused["error_message"] == "The step refund waits for approval. Took effect so far: first."
+    assert run()["call_id"] == paused["call_id"]
+    gateway.restart()
+    assert decide(gateway, verdict)["user_input"] == "Refund me."
+    assert (gateway.wait(paused).code, shop()) == (code, sent)
+    assert Record.objects.filter(target="order.refund", kind="replay").count() == 0
+
+
+def test_a_failure_names_what_took_effect_and_a_retry_repeats_none_of_it(upstream, flow, shop):
+    upstream.on("/notify", {"detail": "No such user."}, 422)
+    run = flow(ORDER, REFUND, NOTIFY, ORDER | {"name": "last"})
+    failed = run()
+    assert (failed.code, failed["retryable"], failed["partly_done"]) == ("UPSTREAM_REJECTED", False, True)
+    assert "Took effect: refund." in failed["error_message"] and "No such user." in failed["error_message"]
+    assert account(failed) == [
+        ("order", "succeeded", False),
+        ("refund", "succeeded", True),
+        ("notify", "failed", False),
+        ("last", "not_run", False),
+    ]
+    assert (run()["replayed"], shop()) == (True, [1, 1, 1])
+    run(repeat_of=failed["call_id"])
+    assert shop() == [2, 2, 2]
+
+
+def test_a_failure_before_any_effect_keeps_its_own_code(upstream, flow, shop):
+    upstream.on("/order", {}, 404)
+    assert (flow(ORDER, REFUND)().code, shop()) == ("NOT_FOUND", [1, 0, 0])
+
+
+def test_an_unknown_step_makes_the_flow_unknown(upstream, flow, shop):
+    upstream.on("/notify", drop)
+    run = flow(ORDER, REFUND, NOTIFY)
+    lost = run()
+    assert (lost.code, account(lost)[1:]) == (
+        "OUTCOME_UNKNOWN",
+        [("refund", "succeeded", True), ("notify", "unknown", None)],
+    )
+    assert (run().code, shop()) == ("OUTCOME_UNKNOWN", [1, 1, 1])
+
+
+def test_a_half_done_inner_flow_counts_as_an_effect(upstream, flow):
+    upstream.on("/notify", {}, 422)
+    flow(ORDER, REFUND, NOTIFY)
+    outer = flow({"name": "inner", "target": "order.settle", "params": {"id": "params.id"}}, name="order.outer")()
+    assert account(outer) == [("inner", "failed", True)] and "inner (in part)" in outer["error_message"]
+
+
+def test_a_step_that_outlasts_the_timeout_is_followed_and_not_sent_again(gateway, upstream, flow, shop):
+    released = threading.Event()
+
+    async def slow(_):
+        await asyncio.to_thread(released.wait, 20)
+        return {"receipt": "R-2", "lines": ["a long line of the receipt"] * 900}
+
+    upstream.on("/refund", slow)
+    running = flow(ORDER, REFUND, NOTIFY, output={"lines": "size(steps.refund.lines)"}, timeout_ms=400)()
+    assert running.code == "RUNNING"
+    eventually(lambda: upstream.count("/refund"))
+    released.set()
+    assert (gateway.wait(running)["data"], shop()[1:], upstream.last.json) == ({"lines": 900}, [1, 1], {"text": "R-2"})
+
+
+def test_a_flow_lends_no_rights_and_does_not_begin_what_it_cannot_finish(gateway, flow, shop):
+    gateway.apply(roles=[{"name": "orders", "grants": [{"target": "order.*", "actions": ["read", "write"]}]}])
+    limited = gateway.agent("limited", roles=["orders"])
+    for last, sent in ((NOTIFY, [0, 0, 0]), (NOTIFY | {"when": "true"}, [1, 1, 0])):
+        flow(ORDER, REFUND, last)
+        refused = limited.call("order.settle", {"id": "SO-1"})
+        assert (refused["ok"], shop(), "user.notify" in json.dumps(refused)) == (False, sent, False)
+
+
+@pytest.mark.parametrize("change", ["revoke", "switch off"])
+def test_a_paused_flow_stops_once_it_is_no_longer_wanted(gateway, flow, shop, change):
+    system(gateway, "desk", "human")
+    point(gateway, "desk.ask", "desk", {"question": "Go on?"})
+    paused = flow({"name": "ask", "target": "desk.ask"}, ORDER, REFUND)()
+    boss, same_agent = gateway.person("boss", "administrator"), gateway.agent("bot")
+    if change == "revoke":
+        keys.revoke_key(COMMAND_LINE, gateway.key[:12])
+    else:
+        assert boss.post("reachpoints/order.settle/switch", {"on": False}).http == 200
+    assert boss.post(f"questions/{boss.get('questions')['questions'][0]['call_id']}/answer", {"answer": "yes"})["ok"]
+    assert (account(same_agent.wait(paused))[1], shop()) == (("order", "failed", False), [0, 0, 0])
+
+
+def test_a_decimal_is_still_a_number_after_a_pause(gateway, flow, shop, monkeypatch):
+    monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: Reply({"total": Decimal("9.50")}))
+    gateway.apply(reachpoints=points(approval={"required": 1}))
+    paused = flow(ORDER, REFUND, {"name": "small", "target": "user.notify", "when": "steps.order.total < 10"})()
+    assert decide(gateway, "approve")["params"] == {"amount": 9.5}
+    assert (gateway.wait(paused)["ok"], shop()) == (True, [1, 1, 1])
+
+
+@pytest.mark.parametrize(("source", "cause"), [("steps.order.totl", "has no value"), ("steps.order.card", "is masked")])
+def test_a_missing_or_masked_value_is_never_sent(flow, shop, source, cause):
+    failed = flow(ORDER, {"name": "notify", "target": "user.notify", "params": {"text": source}})()
+    assert (failed.code, cause in failed["error_message"], shop()) == ("UPSTREAM_REJECTED", True, [1, 0, 0])
+
+
+def test_a_steps_sensitive_values_stay_out_of_every_record(upstream, flow):
+    tell = {"name": "tell", "target": "user.notify", "params": {"text": "'To ' + steps.order.address"}}
+    assert flow(ORDER, tell, output={"place": "steps.order.address"})()["data"] == {"place": "88 Hidden Lane"}
+    assert upstream.last.json == {"text": "To 88 Hidden Lane"}
+    assert not Record.objects.filter(body__contains="Hidden Lane").exists()
+
+
+def test_its_action_is_that_of_its_strongest_step_and_faults_are_refused_on_save(gateway, flow):
+    flow(ORDER, name="order.look")
+    flow(ORDER, REFUND)
+    actions = {tool["name"]: tool["action"] for tool in gateway.get("discover")["tools"]}
+    assert (actions["order.look"], actions["order.settle"]) == ("read", "write")
+    flow({"name": "inner", "target": "order.settle"}, name="order.outer")
+    for steps, more, complaint in [
+        ([ORDER, REFUND], {"action": "read"}, "order.refund is a write"),
+        ([{"name": "loop", "target": "order.outer"}], {}, "would use itself"),
+        ([REFUND, ORDER], {}, "steps.order, which does not exist"),
+        ([{"parallel": [ORDER, REFUND]}], {}, "steps.order, which does not exist"),
+        ([ORDER, ORDER], {}, "already a step named order"),
+        ([{"name": "a"}], {}, "needs a name and a target"),
+        ([{"name": "a", "target": "no.such"}], {}, "no ReachPoint named no.such"),
+    ]:
+        with pytest.raises(Invalid, match=complaint):
+            flow(*steps, **more)
+
+
+@pytest.mark.services  # Four real processes: too slow for `make test`.
+def test_a_flow_goes_on_after_kill_9_without_repeating_a_write(upstream, shop, tmp_path):
+    async def hang_once(_):
+        await asyncio.sleep(30 if upstream.count("/order") == 1 else 0)
+        return {"total": 40}
+
+    upstream.on("/order", hang_once)
+    steps = [{"name": "refund", "target": "order.refund"}, {"name": "order", "target": "order.get"}, NOTIFY]
+    install = Install(tmp_path, REACH_UNKNOWN_AFTER_S="1")
+    try:
+        install.apply(
+            namespaces=[{"name": "crm"}],
+            systems=[
+                {"name": "backend", "namespace": "crm", "url": upstream.url},
+                {"name": "flows", "namespace": "crm", "protocol": "flow"},
+            ],
+            reachpoints=[
+                *points(),
+                declared("order.settle", system="flows", endpoint={"steps": steps}, timeout_ms=2000),
+            ],
+            roles=[{"name": "all", "grants": [{"target": "*", "actions": ["read", "write"]}]}],
+            agents=[{"name": "bot", "roles": ["all"], "namespaces": ["crm"]}],
+        )
+        key, first = install.run("key", "create", "--agent", "bot"), install.serve("--no-jobs")
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(first.client(key).call, "order.settle", key="k")
+            eventually(lambda: upstream.count("/order"))
+            first.kill()
+        agent = install.serve("--no-jobs").client(key)
+        assert agent.wait(agent.call("order.settle", key="k"))["ok"]
+        assert (shop(), upstream.last.json) == ([2, 1, 1], {"text": "R-1"})
+    finally:
+        install.close()
