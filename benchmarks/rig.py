@@ -27,10 +27,12 @@ TICKET = {"ticket_id": "T-1001"}
 _ports, _numbers = itertools.count(PORT + 10), itertools.count(1_000_000, 1_000_000)
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-THINGS = """invoice contract shipment payroll expense laptop badge meeting_room vehicle supplier purchase_order budget
-campaign lead quote subscription warehouse_bin pallet timesheet holiday course certificate server database firewall_rule
-domain mailbox printer_job insurance_claim tax_return candidate interview survey recipe patent lease
-parking_permit flight hotel_booking donation""".split()  # noqa: SIM905
+THINGS = """
+invoice contract shipment payroll expense laptop badge meeting_room vehicle supplier purchase_order budget campaign
+lead quote subscription warehouse_bin pallet timesheet holiday course certificate server database firewall_rule domain
+mailbox printer_job insurance_claim tax_return candidate interview survey recipe patent lease parking_permit flight
+hotel_booking donation
+""".split()  # noqa: SIM905
 ASPECTS = """owner cost history approval_state deadline attachments location risk_rating forecast renewal_date audit_trail
 usage_statistics discount tax_code currency carbon_footprint translations dependencies signatures reminders tags
 permissions versions archive_copy compliance_report""".split()  # noqa: SIM905

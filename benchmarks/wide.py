@@ -175,7 +175,8 @@ def commands(work, points, rows):
         )
     with gateway.serving():
         print(
-            f"| Start with {points:,} points: serving; routing | {1000 * gateway.start_s:,.0f}; {1000 * gateway.ready_s:,.0f} | |"
+            f"| Start with {points:,} points: serving; routing | "
+            f"{1000 * gateway.start_s:,.0f}; {1000 * gateway.ready_s:,.0f} | |"
         )
 
 

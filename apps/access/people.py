@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
+from guardian.models import GroupObjectPermission, UserObjectPermission
 from guardian.shortcuts import assign_perm, get_objects_for_user, get_users_with_perms
-from guardian.utils import get_group_obj_perms_model, get_user_obj_perms_model
 
 from apps.audit.changes import journal
 from apps.core.errors import Forbidden, Invalid
@@ -118,13 +119,13 @@ def people_named(names: list[str]) -> QuerySet[User]:
 def approvers_of(namespace: Namespace) -> QuerySet[User]:
     if not namespace.spec.get("approvers"):
         return User.objects.filter(is_superuser=True, is_active=True)
-    named: QuerySet[User] = get_users_with_perms(namespace, only_with_perms_in=[APPROVE])
+    named = cast("QuerySet[User]", get_users_with_perms(namespace, only_with_perms_in=[APPROVE]))
     return named.filter(is_active=True)
 
 
 def set_rights(namespace: Namespace, owners: list[str], approvers: list[str]) -> None:
     security_group()
-    for model in (get_user_obj_perms_model(), get_group_obj_perms_model()):
+    for model in (UserObjectPermission, GroupObjectPermission):
         model.objects.filter(object_pk=str(namespace.pk), permission__codename__in=(OWN, APPROVE)).delete()
     for right, names in ((OWN, owners), (APPROVE, approvers)):
         for holder in (*User.objects.filter(username__in=names), *Group.objects.filter(name__in=names)):

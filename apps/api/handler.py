@@ -19,7 +19,8 @@ from apps.core.errors import Code, ReachError
 from apps.core.logs import log_fault
 
 logger = logging.getLogger(__name__)
-Scope = Message = MutableMapping[str, Any]
+Scope = MutableMapping[str, Any]
+Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 View = Callable[..., Any]
@@ -56,7 +57,7 @@ async def serve_view(view: View, kwargs: dict[str, Any], scope: Scope, receive: 
         return
     try:
         request = ASGIRequest(scope, BytesIO())
-        request._body = body  # type: ignore[attr-defined]
+        request._body = body
         response = await view(request, **kwargs)
     except (UnicodeError, SuspiciousOperation):
         response = error_response(ReachError(Code.BAD_REQUEST, "The query string cannot be read."))

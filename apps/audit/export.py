@@ -12,7 +12,7 @@ FIELDS = [field.name for field in Record._meta.fields if field.name != "id"]
 
 
 def documents(records: QuerySet[Record]) -> Iterator[codec.Document]:
-    return (Record(*row).as_document() for row in paged(records, *FIELDS))
+    return (Record.from_db(None, ["id", *FIELDS], row).as_document() for row in paged(records, *FIELDS))
 
 
 def json_lines(records: QuerySet[Record]) -> Iterator[bytes]:

@@ -158,7 +158,8 @@ def _with_unread_rest(cuts: list[Document], data: Any) -> list[Document]:
 def _kind(reply: Reply) -> str:
     if reply.media_type == "text/html":
         return "an HTML page (perhaps a login page)"
-    return {str: "plain text", bytes: "binary data"}.get(type(reply.body), "data of an unexpected shape")
+    kinds: dict[type, str] = {str: "plain text", bytes: "binary data"}
+    return kinds.get(type(reply.body), "data of an unexpected shape")
 
 
 def response_faults(response: Response) -> Iterator[Fault]:

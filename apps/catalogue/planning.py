@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from apps.access.people import Actor
 from apps.audit.changes import current_revision
 from apps.catalogue import checks, credentials, lookalikes, risks
 from apps.catalogue.manifest import SECTIONS, Entry, edit_token, is_same
-from apps.catalogue.point_checks import STRENGTH, steps_of
+from apps.catalogue.point_checks import STRENGTH, point_faults, steps_of
 from apps.catalogue.world import Change, World
 from apps.connectors.base import Fault
 from apps.connectors.protocols import connector_for
@@ -38,7 +38,7 @@ def with_pruning(entries: list[Entry]) -> list[Entry]:
     """Adds an archiving entry for whatever is in a declared namespace and not among `entries`."""
     namespaces = [entry.name for entry in entries if entry.section == "namespaces"]
     listed = {(entry.section, entry.name) for entry in entries}
-    stored = {
+    stored: dict[str, QuerySet[Any]] = {
         "systems": System.objects.current().filter(namespace__name__in=namespaces),
         "reachpoints": ReachPoint.objects.current().filter(system__namespace__name__in=namespaces),
     }
@@ -129,7 +129,7 @@ class _Planner:
             with suppress(Invalid):
                 rest = parse(PointSpec, {"description": "-", **{k: v for k, v in document.items() if k not in broken}})
                 if not broken & {"params_schema", "endpoint", "bind", "mapper", "context"}:
-                    self._blame(entry, checks.point_faults(self._world, rest))
+                    self._blame(entry, point_faults(self._world, rest))
 
     def _settle_action(self, change: Change) -> None:
         """Stores a point with its action stated, and without what its system already says."""

@@ -114,7 +114,7 @@ def _use_faults(world: World, system: SystemSpec, target: str, strongest: str) -
         return
     used: PointSpec | None = world.spec("reachpoints", target)
     home = world.spec("namespaces", world.namespace_of("reachpoints", {"system": used.system})) if used else None
-    is_shared = bool(home) and (home.name == system.namespace or system.namespace in home.shared_with)
+    is_shared = home is not None and (home.name == system.namespace or system.namespace in home.shared_with)
     if used is None or (home and not is_shared and not world.actor.sees(home.name)):
         yield f"there is no ReachPoint named {target} in {system.namespace}, or shared with it."
     elif home and not is_shared:

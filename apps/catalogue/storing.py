@@ -47,7 +47,7 @@ def _archive(change: Change, revision: int) -> None:
 
 
 def _save(change: Change, revision: int) -> None:
-    columns = {"spec": change.after, "archived": False, "revision": revision}
+    columns: dict[str, object] = {"spec": change.after, "archived": False, "revision": revision}
     if change.section == "systems":
         columns |= {"namespace": Namespace.objects.get(name=change.spec.namespace), "protocol": change.spec.protocol}
     row, _ = SECTIONS[change.section].model.objects.update_or_create(name=change.name, defaults=columns)

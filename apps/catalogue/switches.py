@@ -38,7 +38,7 @@ def set_switch(actor: Actor, section: str, name: str, *, on: bool, reason: str =
         namespace = _namespace_of(actor, section, name)
         if on:
             _require_not_overruled(actor, name, f"{noun}.switched_off", f"{noun}.switched_on")
-        SECTIONS[section].model.objects.filter(name=name).update(enabled=on, revision=book.revise())
+        visible_rows(actor, section).filter(name=name).update(enabled=on, revision=book.revise())
         event = f"{noun}.switched_{'on' if on else 'off'}"
         book.record(event, name, namespace=namespace, reason=reason, by_security=actor.oversees)
 

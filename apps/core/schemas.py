@@ -87,7 +87,7 @@ def schema_faults(schema: Document) -> list[str]:
 
 
 def _meta_schema_faults(schema: Document) -> list[str]:
-    draft = jsonschema.Draft202012Validator
+    draft: Any = jsonschema.Draft202012Validator
     if isinstance(schema.get("$schema"), str):
         draft = jsonschema.validators.validator_for(schema, default=draft)
     errors = draft(draft.META_SCHEMA, registry=referencing.Registry()).iter_errors(schema)

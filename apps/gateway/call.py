@@ -86,7 +86,7 @@ class Call:
 
     def __post_init__(self) -> None:
         self.began = self._lap_began = time.perf_counter()
-        self.hop = self.parent.hop if self.parent else Hop(self.id)
+        self.hop: Hop = self.parent.hop if self.parent else Hop(self.id)
 
     def lap(self, stage: str) -> None:
         now = time.perf_counter()

@@ -136,7 +136,7 @@ async def _poll(call: Call, row: stored.Call, deadline: float) -> Envelope | Pen
 
 def _lease_due(busy: set[str]) -> list[stored.Call]:
     """Moving `wake_at` on is the lease: one worker gets each call, and another does if that one dies."""
-    now, leased = time.time(), []
+    now, leased = time.time(), list[stored.Call]()
     for row in stored.Call.objects.filter(wake_at__lte=now).order_by("wake_at")[:MOST_AT_ONCE]:
         is_free = row.id not in busy and len(busy) + len(leased) < MOST_AT_ONCE
         if is_free and _reschedule(row, now + LEASE_S):

@@ -92,7 +92,7 @@ def _reason_for_approval(call: Call, approval: ApprovalRule) -> str:
 def _spending(call: Call, budget: Budget) -> tuple[str, float]:
     amount: Any = rule(budget.sum).value(_scope(call, budget.sum))
     spender = rule(budget.per).value(_scope(call, budget.per))
-    if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal) or not abs(amount) < 1e300:
+    if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal) or not -1e300 < amount < 1e300:
         raise RuleError(f"{budget.sum} is not a number")
     # A negative amount must not make room for a larger one.
     return crypto.fingerprint(call.point.name, codec.plain(spender)), math.fabs(amount)

@@ -98,7 +98,7 @@ def attempt(caller, endpoint, callers):
 
 def test_who_may_use_each_endpoint(callers):
     expected, admitted = {}, {}
-    for endpoint in sorted(reversed(list(endpoints())), key=lambda endpoint: endpoint.startswith("DELETE")):
+    for endpoint in sorted([*endpoints()][::-1], key=lambda endpoint: endpoint.startswith("DELETE")):
         if re.fullmatch(ELSEWHERE, endpoint):
             allowed, tried = set(), ["nobody", "agent"]
         else:

@@ -26,7 +26,7 @@ def test_an_installed_gateway_serves_the_demo_and_the_console(install, tmp_path,
     subprocess.run(
         [sys.executable, "-m", "pip", "--python", home / "bin/python", "install", "--no-deps", requirement], check=True
     )
-    # The dependencies are borrowed. A folder named in a .pth file has its own .pth files ignored, so the checkout is not.
+    # The dependencies are borrowed. The checkout is not: a borrowed folder's own .pth files are ignored.
     next(home.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(sysconfig.get_path("purelib"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(processes, "COMMAND", [home / "bin/agent-reach"])

@@ -1,6 +1,7 @@
 import os
 import warnings
-from typing import Any
+from threading import Thread
+from typing import Any, cast
 
 from celery import Celery
 from celery.beat import EmbeddedService, Scheduler
@@ -24,6 +25,6 @@ class Command(ReachCommand):
         app: Celery = import_string(settings.REACH_CELERY_APP)
         app.loader.import_default_modules()
         # In a thread, not a process: killing the runner must leave nothing behind.
-        EmbeddedService(app, thread=True, scheduler_cls=Scheduler).start()
+        cast(Thread, EmbeddedService(app, thread=True, scheduler_cls=Scheduler)).start()
         quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
         app.start(["--quiet", "worker", "--pool=threads", f"--concurrency={THREADS}", *quiet])
