@@ -15,6 +15,7 @@ from django.http import HttpRequest, HttpResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 from apps.api.protocol import error_response
 from apps.approvals.models import Notice
@@ -50,8 +51,8 @@ async def scrape(request: HttpRequest) -> HttpResponse:
     if services.watcher.is_current:
         with suppress(ReachError, TimeoutError):  # The rest is needed most when the store is away.
             stored = await asyncio.wait_for(in_store(_stored_state), STORE_PATIENCE_S)
-    registries = (_counts(), _state_of(services), stored)
-    text = await asyncio.to_thread(b"".join, map(generate_latest, registries))
+    parts: list[Collector] = [_counts(), _state_of(services), stored]
+    text = await asyncio.to_thread(b"".join, map(generate_latest, parts))
     return HttpResponse(text, CONTENT_TYPE_PLAIN_0_0_4)
 
 

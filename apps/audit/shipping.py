@@ -4,7 +4,7 @@ order on PostgreSQL, so a cursor on them would skip records.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
@@ -36,6 +36,7 @@ def has_news() -> bool:
 
 
 def lag_s() -> float:
+    waiting: Iterable[int]
     if Shipped.objects.filter(chain=CHANGES).exists():
         waiting = _behind().values_list("next_at_us", flat=True)  # type: ignore[misc]
     else:

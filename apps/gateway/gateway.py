@@ -123,14 +123,13 @@ class Gateway:
         raise ReachError(Code.UNAUTHENTICATED, message, "Send an agent's key as Authorization: Bearer KEY.")
 
     async def _token_holder(self, identity: "Identity", via: str, address: str) -> Caller:
-        watcher, client = self.services.watcher, identity.client
-        agent = watcher.catalogue.agent_of_client(client) or (await watcher.confirm_if_possible()).agent_of_client(
-            client
-        )
-        if agent is None:
+        catalogue, client = self.services.watcher.catalogue, identity.client
+        if catalogue.agent_of_client(client) is None:
+            catalogue = await self.services.watcher.confirm_if_possible()
+        if (agent := catalogue.agent_of_client(client)) is None:
             message = f"The token is valid, but no agent lists its client, {client[:200]}, in jwt_clients."
             raise ReachError(Code.UNAUTHENTICATED, message, targeting.NO_PASSING_FAULT)
-        return Caller(agent, BY_TOKEN + client, via, address, identity.user)
+        return Caller(agent, BY_TOKEN + client, via, address, user=identity.user, revision=catalogue.revision)
 
     async def reach(self, caller: Caller, body: bytes | Document, idempotency_key: str | None = None) -> Envelope:
         """Never raises. Whoever may be cancelled must shield this, so that a write is not abandoned."""

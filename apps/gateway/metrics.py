@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import cache
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 
 from apps.core.envelope import Envelope
 from apps.gateway.call import Call
@@ -14,6 +14,7 @@ MOST_SERIES = 20_000
 _BUCKETS_S = (0.0025, 0.01, 0.05, 0.25, 1, 2.5, 10, 30)
 _OUTCOME = ["agent", "target", "status", "error_code"]
 
+disable_created_metrics()  # type: ignore[no-untyped-call]
 registry = CollectorRegistry()
 _calls = Counter("reach_calls", "Answers to calls.", _OUTCOME, registry=registry)
 _resumed = Counter("reach_resumed_calls", "How calls ended that were pending.", _OUTCOME, registry=registry)

@@ -10,6 +10,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import (
     NonRecordingSpan,
@@ -48,7 +49,7 @@ class Spans:
             parent = traceparent.parse(call.request.meta.traceparent)
         trace_id = parent.trace_id if parent else _as_trace_id(call.hop.trace_id)
         context = set_span_in_context(NonRecordingSpan(_context(parent))) if parent else None
-        is_sampled = self._sampler.should_sample(context, int(trace_id, 16), "").decision.is_sampled()
+        is_sampled = self._sampler.should_sample(context, int(trace_id, 16), "").decision == Decision.RECORD_AND_SAMPLE
         own = Position(trace_id, call.id[-16:], is_sampled)
         if "resumed" in call.facts:
             return own._replace(span_id=call.id[-18:-2]), own

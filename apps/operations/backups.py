@@ -40,9 +40,10 @@ Table = type[models.Model]
 def back_up(path: Path) -> int:
     """Of one moment, while the gateway runs. Returns the number of rows."""
     with written_whole(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        pages, rows = [], 0
+        pages: list[str] = []
+        rows = 0
         with consistent_read():
-            head = Head.objects.values("key_id", "mac", "seal").first() or {}
+            head = Head.objects.values("key_id", "mac", "seal").first()
             for name, table in _tables().items():
                 for page in _pages(table):
                     pages.append(f"{name}/{len(pages)}.json")
@@ -98,7 +99,7 @@ def _check_fit(index: Document) -> None:
             f"The backup was made by version {index['version']}, whose tables differ. Restore it with that version, "
             "then upgrade."
         )
-    check_keys(Head(**index["head"]))
+    check_keys(Head(**index["head"]) if index["head"] else None)
 
 
 def _load(archive: zipfile.ZipFile, pages: list[str]) -> None:

@@ -2,7 +2,6 @@ from typing import Any
 
 from django import forms
 from django.contrib.admin.forms import AdminAuthenticationForm
-from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import User
 from django.utils.translation import gettext_lazy as _
 
@@ -25,9 +24,9 @@ class PasswordForm(AdminAuthenticationForm):
         turn.was_right()
         return cleaned
 
-    def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
+    def confirm_login_allowed(self, user: User) -> None:
         super().confirm_login_allowed(user)
-        if isinstance(user, User) and identities.is_external(user):  # Or they could outlast their removal there.
+        if identities.is_external(user):  # Or they could outlast their removal there.
             raise self.get_invalid_login_error()
 
 

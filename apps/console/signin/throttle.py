@@ -41,11 +41,11 @@ def for_password(request: HttpRequest, name: str) -> Turn:
     """A browser in which this person has signed in has a count of its own, so strangers cannot lock them out."""
     device = request.get_signed_cookie(DEVICE_COOKIE, "", salt=_name_key(name), max_age=DEVICE_LIFE_S)
     if device:
-        return _take({crypto.fingerprint("device", name, device): PER_PLACE})
+        return _take({_name_key(name, "device", device): PER_PLACE})
     address = _network_of(request.META.get("REMOTE_ADDR", ""))
     return _take(
         {
-            _name_key(name)[:16] + crypto.fingerprint(name, address)[:16]: PER_PLACE,
+            _name_key(name, "address", address): PER_PLACE,
             _name_key(name): PER_NAME,
             crypto.fingerprint("address", address): PER_ADDRESS,
         }
@@ -53,7 +53,7 @@ def for_password(request: HttpRequest, name: str) -> Turn:
 
 
 def for_second_step(user: User) -> Turn:
-    return _take({_name_key(user.username)[:16] + "second step": PER_PLACE})
+    return _take({_name_key(user.username, "second step"): PER_PLACE})
 
 
 def remember_device(response: HttpResponseBase, name: str) -> None:
@@ -65,9 +65,9 @@ def unlock(name: str) -> None:
     Attempt.objects.filter(key__startswith=_name_key(name)[:16]).delete()
 
 
-def _name_key(name: str) -> str:
-    """Every key that is about one name begins as this does."""
-    return crypto.fingerprint("name", name)
+def _name_key(name: str, *narrowed_by: str) -> str:
+    """All keys of one name share their first half."""
+    return crypto.fingerprint("name", name)[:16] + crypto.fingerprint(name, *narrowed_by)[:16]
 
 
 def _network_of(address: str) -> str:
