@@ -33,7 +33,8 @@ lead quote subscription warehouse_bin pallet timesheet holiday course certificat
 mailbox printer_job insurance_claim tax_return candidate interview survey recipe patent lease parking_permit flight
 hotel_booking donation
 """.split()  # noqa: SIM905
-ASPECTS = """owner cost history approval_state deadline attachments location risk_rating forecast renewal_date audit_trail
+ASPECTS = """owner cost history approval_state deadline attachments location risk_rating forecast renewal_date
+audit_trail
 usage_statistics discount tax_code currency carbon_footprint translations dependencies signatures reminders tags
 permissions versions archive_copy compliance_report""".split()  # noqa: SIM905
 

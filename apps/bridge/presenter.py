@@ -93,7 +93,7 @@ class Presenter:
 
     def _hidden(self, value: Any, sources: list[Any], secrets: Secrets) -> Any:
         """`value` without secrets, and without what `mask` covers in `sources`, wherever that recurs."""
-        recurring = Values(self._mask.values_in([value, *sources]) if self._mask else ())
+        recurring = Values(self._mask.values_in([value, *sources] if self._select else sources) if self._mask else ())
         return masked(value, self._mask, lambda text: recurring.hide(secrets.hide(text)))
 
     def _judge(self, reply: Reply, params: Document, notices: list[str]) -> None:

@@ -1,8 +1,9 @@
 """Hides sensitive values: by the key that they stand under, wherever they recur, and by their look."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from apps.core import codec
@@ -96,10 +97,6 @@ class Values:
             if len(value.encode()) >= SHORTEST_RECURRING
             for spelling in (value, codec.text(value)[1:-1])  # Error messages quote values as JSON.
         }
-        # Indexed by how they begin, so that ten thousand values cost one pass over a text and not ten thousand.
-        self._lengths: dict[str, set[int]] = {}
-        for value in self._values:
-            self._lengths.setdefault(value[:SHORTEST_RECURRING], set()).add(len(value))
         self._longest_first = sorted(self._values, key=len, reverse=True)
 
     def __bool__(self) -> bool:
@@ -115,13 +112,21 @@ class Values:
                 text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])", MASK, text)
         return text
 
+    @cached_property
+    def _index(self) -> tuple[re.Pattern[str], dict[str, set[int]]]:
+        """By how they begin, so that ten thousand values cost one pass over a text and not ten thousand."""
+        width, lengths = min(len(self._longest_first[-1]), 6), defaultdict(set)
+        for value in self._values:
+            lengths[value[:width]].add(len(value))
+        beginning = "".join(f"[{re.escape(''.join(set(column)))}]" for column in zip(*lengths, strict=True))
+        return re.compile(f"(?=({beginning}))"), dict(lengths)
+
     def _found_in(self, text: str) -> list[str]:
-        widths = (SHORTEST_RECURRING,) if text.isascii() else range(1, SHORTEST_RECURRING + 1)
+        beginnings, lengths = self._index
         found = {
-            text[start : start + length]
-            for width in widths
-            for start in range(len(text))
-            for length in self._lengths.get(text[start : start + width], ())
+            text[match.start() : match.start() + length]
+            for match in beginnings.finditer(text)
+            for length in lengths.get(match[1], ())
         }
         return sorted(found & self._values, key=len, reverse=True)
 
@@ -153,24 +158,27 @@ def _any_escape(character: str) -> str:
 NO_KEYS = Keys(())
 
 
-def masked(value: Any, keys: Keys, hide: Callable[[str], str], parents: str = "") -> Any:
+def masked(value: Any, keys: Keys, hide: Callable[[str], str]) -> Any:
     """A copy with the mask under each of `keys`, and every other text passed through `hide`."""
+    return _masked(value, "", keys, hide, {})
+
+
+def _masked(value: Any, parents: str, keys: Keys, hide: Callable[[str], str], seen: dict[Any, Any]) -> Any:
     if isinstance(value, str):
         return hide(value)
+    if isinstance(value, dict):
+        copy = {}
+        for key, child in value.items():
+            if (parents, key) not in seen:  # Rows repeat their keys.
+                seen[parents, key] = hide(key), keys.covers(key, parents), f"{parents}.{key}"
+            shown, is_covered, path = seen[parents, key]
+            copy[shown] = MASK if is_covered and child is not None else _masked(child, path, keys, hide, seen)
+        return copy
+    if isinstance(value, list):
+        return [_masked(child, parents, keys, hide, seen) for child in value]
     if isinstance(value, bytes):
         return hide(value.decode("latin-1")).encode("latin-1")
-    if isinstance(value, dict):
-        return {
-            hide(key): MASK
-            if child is not None and keys.covers(key, parents)
-            else masked(child, keys, hide, f"{parents}.{key}")
-            for key, child in value.items()
-        }
-    if isinstance(value, list):
-        return [masked(child, keys, hide, parents) for child in value]
-    if type(value) is int and abs(value) > 99_999 and hide(str(value)) != str(value):
-        return MASK
-    return value
+    return MASK if type(value) is int and abs(value) > 99_999 and hide(str(value)) != str(value) else value
 
 
 def _may_be_personal(encoded: bytes) -> bool:

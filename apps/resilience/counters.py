@@ -59,7 +59,7 @@ class Counters(Protocol):
 class MemoryCounters:
     def __init__(self) -> None:
         self._hits: dict[str, deque[float]] = {}  # When each hit leaves its window.
-        self._leases: dict[str, dict[str, float]] = {}
+        self._leases: dict[str, set[str]] = {}
         self._notes: dict[str, tuple[bytes, float]] = {}
         self._outcomes: dict[str, Outcomes] = {}
 
@@ -76,15 +76,13 @@ class MemoryCounters:
         return usages
 
     async def lease(self, key: str, holder: str, limit: int, seconds: float) -> bool:
-        now, held = time.monotonic(), self._leases.setdefault(key, {})
-        if len(held) >= limit:
-            held = self._leases[key] = {other: until for other, until in held.items() if until > now}
+        held = self._leases.setdefault(key, set())  # Holders die only with this process, so nothing need expire.
         if len(held) < limit:
-            held[holder] = now + seconds
+            held.add(holder)
         return holder in held
 
     async def release(self, key: str, holder: str) -> None:
-        self._leases.get(key, {}).pop(holder, None)
+        self._leases.get(key, set()).discard(holder)
 
     async def remember(self, key: str, value: bytes, seconds: float) -> None:
         self._notes[key] = value, time.monotonic() + seconds

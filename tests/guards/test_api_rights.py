@@ -98,7 +98,8 @@ def attempt(caller, endpoint, callers):
 
 def test_who_may_use_each_endpoint(callers):
     expected, admitted = {}, {}
-    for endpoint in sorted([*endpoints()][::-1], key=lambda endpoint: endpoint.startswith("DELETE")):
+    dependents_first = [*endpoints()][::-1]
+    for endpoint in sorted(dependents_first, key=lambda endpoint: endpoint.startswith("DELETE")):
         if re.fullmatch(ELSEWHERE, endpoint):
             allowed, tried = set(), ["nobody", "agent"]
         else:
