@@ -1,9 +1,11 @@
 """Two planes, one process: agents' endpoints on the event loop, and the console as ordinary Django in threads."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reach_platform.settings")
@@ -16,6 +18,8 @@ from apps.api.mcp import server as mcp  # noqa: E402
 from apps.api.serving import settle_in  # noqa: E402
 from apps.core import traceparent  # noqa: E402
 from apps.gateway import runtime  # noqa: E402
+
+import_module(settings.ROOT_URLCONF)  # Now, or the first visitor to the console would hold up calls.
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:

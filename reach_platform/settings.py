@@ -93,7 +93,7 @@ INSTALLED_APPS = [
     "apps.audit",
     "unfold.apps.BasicAppConfig",
     "apps.console.config.ConsoleAdmin",
-    "apps.console.signin",  # After the admin site has found its pages.
+    "apps.console.signin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",

@@ -5,6 +5,7 @@ import redis
 from django.conf import settings
 from django.db import connection, transaction
 
+import reach_platform.urls  # noqa: F401  # It registers the admin's pages, which tests are generated from.
 from apps.resilience.redis_counters import key_prefix
 from tests.support.live import Live, Server
 from tests.support.processes import Install

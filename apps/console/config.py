@@ -1,6 +1,6 @@
 from django.contrib.admin import apps as admin_apps
 
 
-class ConsoleAdmin(admin_apps.AdminConfig):
+class ConsoleAdmin(admin_apps.SimpleAdminConfig):
     default = False
     default_site = "apps.console.site.ConsoleSite"
