@@ -77,8 +77,8 @@ def _checked(schema: Document, value: Any) -> Any:
     try:
         if isinstance(value, dict) and Shape(schema).properties:
             return Parameters(schema).clean(value)
-        definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
-        wrapped = {"properties": {"answer": schema}, "required": ["answer"], **definitions}
+        definitions: Document = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        wrapped: Document = {"properties": {"answer": schema}, "required": ["answer"], **definitions}
         return Parameters(wrapped).clean({"answer": value})["answer"]
     except ReachError as error:
         raise Invalid((fault["field"], f"{fault['message']}.") for fault in error.extra["errors"]) from None

@@ -11,13 +11,13 @@ from pydantic import Field
 from yarl import URL
 
 from apps.connectors import failures
-from apps.connectors.base import Fault, Invocation, Pending, Reply
+from apps.connectors.base import HEALTH_TIMEOUT_S, Fault, Invocation, Pending, Reply
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.client import before_sending
 from apps.connectors.http.endpoint import path_faults
 from apps.connectors.http.reply import read_reply
 from apps.connectors.http.request import HttpRequest
-from apps.connectors.http.system import HEALTH_TIMEOUT_S, OverHttp
+from apps.connectors.http.system import OverHttp
 from apps.connectors.placing import document, placeholder_faults, placing_faults, sentence
 from apps.connectors.tls import TlsOptions
 from apps.core import codec

@@ -17,6 +17,7 @@ from apps.core.masking import Secrets
 from apps.core.specs import Spec
 from apps.registry.specs import NOT_ATTACHED, PointSpec, SystemSpec
 
+HEALTH_TIMEOUT_S = 5
 EndpointT = TypeVar("EndpointT", bound=Spec)
 PayloadT = TypeVar("PayloadT")
 RawT = TypeVar("RawT")

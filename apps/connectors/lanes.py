@@ -21,7 +21,6 @@ from apps.core.errors import Code
 from apps.registry.specs import SystemSpec
 
 T = TypeVar("T")
-HEALTH_TIMEOUT_S = 5
 LONGEST_IDLE_S = 60  # Firewalls forget quiet connections without telling either end.
 # The system is told to stop first, then we stop waiting, and both before the gateway's deadline. That is how a call
 # that ran out of time can say that it changed nothing.

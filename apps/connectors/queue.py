@@ -18,9 +18,9 @@ from kombu.exceptions import KombuError
 from pydantic import Field
 
 from apps.connectors import failures
-from apps.connectors.base import Connector, Fault, Invocation, Reply
+from apps.connectors.base import HEALTH_TIMEOUT_S, Connector, Fault, Invocation, Reply
 from apps.connectors.failures import Effect, SystemFailure
-from apps.connectors.lanes import HEALTH_TIMEOUT_S, Lane, Session, Turn, dial_any, is_same_host, login, login_faults
+from apps.connectors.lanes import Lane, Session, Turn, dial_any, is_same_host, login, login_faults
 from apps.connectors.placing import document, placeholder_faults, placing_faults
 from apps.connectors.templates import placeholders
 from apps.connectors.tls import TlsOptions
@@ -89,7 +89,7 @@ class Broker(Session):
         self._place = Place.of(system.url)
         if self._place.is_the_gateways():
             raise failures.denied(f"its url {_OWN_BROKER.removesuffix('.')}", Effect.NONE)
-        self._producer = dial_any(self._place.host, partial(self._connect, system, secret, patience_s))
+        self._producer: Any = dial_any(self._place.host, partial(self._connect, system, secret, patience_s))
 
     def _connect(self, system: SystemSpec, secret: str, patience_s: float, ip: str) -> kombu.Producer:
         place, (user, password) = self._place, login(system, secret)

@@ -1,5 +1,8 @@
 """The demo's SQL point, flow and finance agent, and what the Bridge saves on its ticket."""
 
+import re
+from pathlib import Path
+
 import pytest
 from aiohttp import web
 
@@ -7,8 +10,11 @@ from apps.access.keys import create_key
 from apps.access.models import Agent
 from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
+from apps.catalogue.changes import apply
+from apps.catalogue.manifest import read_manifest
 from apps.core import tokens
 from apps.demo import data, finance, loading, systems
+from apps.registry.models import ReachPoint
 from tests.support.client import Client
 
 
@@ -52,3 +58,11 @@ def test_the_flow_writes_its_note_and_the_ticket_costs_a_tenth(support):
     assert support.call("ticket.attach_order", {"ticket_id": "TK-1001", "order_id": "SO-5002"})["ok"]
     latest = support.call("ticket.query", {"ticket_id": "TK-1001"})["data"]["notes"][0]
     assert latest == {"text": "SO-5002 is shipped; its parcel is at Suzhou hub."}
+
+
+def test_the_manuals_examples_can_be_saved_beside_the_demo(store):
+    loading.load("http://127.0.0.1:9", "demo-token")
+    page = (Path(__file__).parents[2] / "docs/connectors.md").read_text()
+    for example in re.findall(r"(?s)```yaml\n(systems:.*?)```", page):
+        apply(COMMAND_LINE, read_manifest(example.encode(), "connectors.md"))
+    assert ReachPoint.objects.filter(name__in=["order.search", "stock.reorder", "order.redirect"]).count() == 3

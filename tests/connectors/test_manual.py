@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from apps.connectors.protocols import protocols
 from tests.connectors.support import install, point, system
 
 PAGE = (Path(__file__).parents[2] / "docs/add-a-connector.md").read_text()
@@ -21,7 +22,9 @@ def test_it_is_short_and_passes_the_kit_without_any_settings(tmp_path):
     assert "12 passed" in run.stdout, run.stdout + run.stderr
 
 
-def test_its_entry_point_makes_it_a_protocol(gateway, upstream, tmp_path, monkeypatch):
+def test_its_entry_point_makes_it_a_protocol(gateway, upstream, tmp_path, monkeypatch, request):
+    protocols.cache_clear()
+    request.addfinalizer(protocols.cache_clear)
     group, name, path = re.search(r'entry-points\."(.*)"\]\n(\w+) = "(.*)"', PAGE).groups()
     install(tmp_path, monkeypatch, "reach_jsonrpc", CONNECTOR, f"[{group}]\n{name} = {path}")
     upstream.on("/rpc", {"jsonrpc": "2.0", "id": 1, "result": 7})

@@ -49,7 +49,7 @@ class Standing:
         if envelope["ok"]:
             self.state, self.data, self.notices = "succeeded", envelope["data"], envelope.get("notices", [])
         elif envelope["status"] == "pending" or self.error_code == Code.IN_PROGRESS:
-            self.state, self.call_id = "waiting", envelope.get("first_call_id", self.call_id)
+            self.state, self.call_id = "waiting", envelope.get("first_call_id") or self.call_id
         else:
             self.fail(Code[self.error_code], self.error_message)
 

@@ -90,7 +90,7 @@ class Run:
 
     def _request(self, step: Step) -> Request | None:
         """None if the step is skipped, or has failed because a rule has no value."""
-        standing, variables, params = self._of(step), self._variables(), {}
+        standing, variables, params = self._of(step), self._variables(), Document()
         what = "its condition"
         try:
             if step.when and not rule(step.when).holds(variables):

@@ -7,7 +7,6 @@ from apps.connectors.http.endpoint import HttpEndpoint, endpoint_faults
 from apps.connectors.http.jobs import Follower, job_faults
 from apps.connectors.http.reply import read_reply
 from apps.connectors.http.request import HttpRequest, build_request
-from apps.connectors.http.system import HEALTH_TIMEOUT_S as HEALTH_TIMEOUT_S
 from apps.connectors.http.system import OverHttp
 from apps.core.call import Action
 from apps.core.codec import Document

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from apps.connectors import failures
+from apps.connectors.base import HEALTH_TIMEOUT_S as HEALTH_TIMEOUT_S
 from apps.connectors.base import Connector, EndpointT, Fault, PayloadT, RawT
 from apps.connectors.failures import Effect
 from apps.connectors.http import auth as credentials
@@ -19,8 +20,6 @@ from apps.connectors.tls import TlsOptions
 from apps.core import codec
 from apps.core.masking import looks_secret
 from apps.registry.specs import SystemSpec
-
-HEALTH_TIMEOUT_S = 5
 
 
 class OverHttp(Connector[EndpointT, PayloadT, RawT]):

@@ -10,8 +10,8 @@ from django.conf import settings
 from pydantic import Field
 
 from apps.connectors import failures
-from apps.connectors.base import Connector, Fault, Invocation, Reply
-from apps.connectors.lanes import HEALTH_TIMEOUT_S, Lane, Turn, login, login_faults
+from apps.connectors.base import HEALTH_TIMEOUT_S, Connector, Fault, Invocation, Reply
+from apps.connectors.lanes import Lane, Turn, login, login_faults
 from apps.connectors.placing import document, placing_faults
 from apps.connectors.sql.database import Address, Database, Job
 from apps.connectors.sql.mysql import MySql

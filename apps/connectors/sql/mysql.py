@@ -55,7 +55,8 @@ class MySql(Database):
             ssl=_tls(address),
         )
         dial_any(address.host, partial(self._connect, address.port or PORT, patience_s))
-        self._connection._read_timeout = LONGEST_SILENCE_S  # From here on, `abort` keeps the deadline.
+        # From here on, `abort` keeps the deadline. The driver has no public way to change this.
+        self._connection._read_timeout = LONGEST_SILENCE_S  # type: ignore[attr-defined]
         self._is_mariadb, self._warnings = "MariaDB" in self._connection.get_server_info(), 0
 
     def _connect(self, port: int, patience_s: float, ip: str) -> None:

@@ -137,7 +137,7 @@ def _connect(address: Address, patience_s: float, ip: str) -> psycopg.Connection
         )
     except psycopg.Error as error:
         # A refusal to connect carries no SQLSTATE, and its text names the address.
-        if "certificate" in str(error) or "support SSL" in str(error):
+        if any(words in str(error) for words in ("certificate", "support SSL", "SSL error")):
             raise failures.unreachable("its TLS certificate or handshake was not accepted") from None
         if any(words in str(error) for words in _DENIALS):
             raise failures.denied("the user, the password or the database's name is refused", Effect.NONE) from None

@@ -6,11 +6,13 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import islice, repeat
 from typing import Any
 
 from apps.core import codec
 from apps.core.codec import Document
 
+LARGEST_BATCH = 128
 _AS_THEY_ARE = frozenset({str, int, bool, dict, type(None)})
 
 
@@ -24,17 +26,39 @@ class Rows:
 
 def collect(found: Iterable[Sequence[Any]], cursor: Any, most_rows: int, most_bytes: int) -> Rows:
     """Stops reading at either cap."""
-    rows, names = Rows(), list[str]()
-    for values in found:
+    rows, names, remaining, step = Rows(), list[str](), iter(found), 1
+    # Batches grow, so that small rows are handled in bulk and huge ones are noticed early.
+    while batch := list(islice(remaining, min(step, most_rows + 1 - len(rows.items)))):
         # A streaming cursor knows its columns only once it has a row.
         names = names or _distinct([column[0] for column in cursor.description])
-        row = dict(zip(names, [v if type(v) in _AS_THEY_ARE else _plain(v) for v in values], strict=True))
-        rows.size += len(codec.encode(row))
-        if len(rows.items) == most_rows or rows.size > most_bytes:
-            rows.is_partial = True
-            break
-        rows.items.append(row)
+        plain = zip(*map(_plain_column, zip(*batch, strict=True)), strict=True)
+        items = list(map(dict, map(zip, repeat(names), plain)))
+        size = len(codec.encode(items))
+        if len(rows.items) + len(items) > most_rows or rows.size + size > most_bytes:
+            return _with_last(rows, items[: most_rows - len(rows.items)], most_bytes)
+        rows.items += items
+        rows.size, step = rows.size + size, min(2 * step, LARGEST_BATCH)
     return rows
+
+
+def _with_last(rows: Rows, items: list[Document], most_bytes: int) -> Rows:
+    for item in items:
+        if (size := rows.size + len(codec.encode(item)) + 2) > most_bytes:
+            break
+        rows.items.append(item)
+        rows.size = size
+    rows.is_partial = True
+    return rows
+
+
+def _plain_column(values: Sequence[Any]) -> Iterable[Any]:
+    types = set(map(type, values))
+    is_ready = (
+        types <= _AS_THEY_ARE
+        or (types == {float} and all(map(math.isfinite, values)))
+        or (types == {Decimal} and all(values) and all(map(Decimal.is_finite, values)))
+    )
+    return values if is_ready else map(_plain, values)
 
 
 def _distinct(columns: list[str]) -> list[str]:
