@@ -1,5 +1,7 @@
 """Brings the index up to date with the catalogue and the lessons. One thread uses an Indexer."""
 
+import ctypes
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -58,6 +60,8 @@ class Indexer:
             for agent, each in taught.items()
         }
         self._taught, self._mark = taught, mark
+        if not kept:
+            _release_memory()
         return Snapshot(index, memories)
 
     def _index(self, lexicon: Lexicon) -> Index:
@@ -72,6 +76,12 @@ class Indexer:
         for text, vector in embed(self._encoder, texts - known.keys(), "query", self._stop).items():
             known[text] = Example(self._phrasebook.as_intent(vector), Wording.of(text))
         self._examples = {text: known[text] for text in texts}
+
+
+def _release_memory() -> None:
+    """glibc would keep the tens of megabytes that building an index has just freed."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _all_taught(lexicon: Lexicon) -> dict[str, Taught]:
