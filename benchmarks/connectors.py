@@ -4,7 +4,8 @@ What each connector adds to its bare client, and what the Bridge saves on the de
     python -m benchmarks.connectors [--calls 1000]
 
 Calls are made one at a time, bare client and connector in turn, and the medians are printed. PostgreSQL, MariaDB,
-RabbitMQ and Redis are found as the tests find them. The gateway's own cost is measured by benchmarks.load.
+RabbitMQ and Redis are found as the tests find them. CPU time is this process's, so in the flow's row only elapsed
+time means anything. The gateway's own cost is measured by benchmarks.load.
 """
 
 import argparse
@@ -72,15 +73,17 @@ def backend(listener):
 
 
 async def compare(name, bare, ours, calls):
-    times = ([], [])
+    samples = ([], [])
     for _ in range(calls + 20):
-        for act, taken in zip((bare, ours), times, strict=True):
-            began = time.perf_counter()
+        for act, taken in zip((bare, ours), samples, strict=True):
+            began, used = time.perf_counter(), time.process_time()
             if inspect.isawaitable(result := act()):
                 await result
-            taken.append((time.perf_counter() - began) * 1000)
-    alone, through = (statistics.median(taken[20:]) for taken in times)
-    print(f"| {name} | {alone:.2f} | {through:.2f} | {through - alone:+.2f} |", flush=True)
+            taken.append((time.perf_counter() - began, time.process_time() - used))
+    (wall, cpu), (our_wall, our_cpu) = (
+        [statistics.median(column) * 1000 for column in zip(*taken[20:], strict=True)] for taken in samples
+    )
+    print(f"| {name} | {wall:.2f} | {our_wall:.2f} | {cpu:.2f} | {our_cpu:.2f} | {our_cpu - cpu:+.2f} |", flush=True)
 
 
 async def against(name, bare, calls, protocol, system, secret, endpoint, action="write"):
@@ -168,7 +171,9 @@ async def on_the_demo(folder, calls):
 
 
 async def main(url, folder, calls):
-    print("| Connector | Bare client, ms | Connector, ms | Added, ms |\n|---|---|---|---|")
+    print(
+        "| In ms | Bare, elapsed | Connector, elapsed | Bare, CPU | Connector, CPU | CPU added |\n" + "|---" * 6 + "|"
+    )
     await over_http(url, calls)
     for engine in ("sqlite", "postgresql", "mysql"):
         await over_sql(engine, folder, calls)
