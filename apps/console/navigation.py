@@ -95,7 +95,7 @@ def menu_for(request: HttpRequest) -> list[dict[str, Any]]:
     here = max((link for link in links.values() if request.path.startswith(link)), key=len, default="")
 
     def item(line: Line) -> dict[str, Any]:
-        count = line.count(actor) if line.count else 0
+        count = line.count(actor) if line.count else None
         return {"line": line, "link": links[line], "active": links[line] == here, "count": count}
 
     return [{"title": title, "items": [item(line) for line in lines if line in links]} for title, lines in MENU.items()]

@@ -62,6 +62,7 @@ def bench(actor: Actor, point: ReachPoint, data: QueryDict | None) -> dict[str, 
         "is_mock": mock is not None,
         "is_saved": "ticks" in data,
         "tokens": tokens.count(result.envelope),
+        "raw_tokens": result.tokens_in or (0 if sample in ("", "null") else tokens.count(result.reply)),
         "sample": sample,
         "ticks": _ticks(document, _settings(point, document), result.reply) if len(sample) < LARGEST_SAMPLE else [],
     }

@@ -11,6 +11,7 @@ from apps.catalogue.models import Review
 from apps.connectors.protocols import connector_for, protocols
 from apps.demo import loading
 from apps.registry.models import Namespace, ReachPoint, Secret, System
+from tests.console.visitor import Visitor
 from tests.support.client import Client
 
 NEW_POINT, NEW_SYSTEM = "/admin/registry/reachpoint/add/", "/admin/registry/system/add/"
@@ -52,12 +53,12 @@ def test_the_form_keeps_what_it_does_not_show(gateway, visit):
     assert "not_for" not in point().spec
 
 
-def test_saving_an_untouched_form_changes_nothing(visit):
-    User.objects.create(username="demo_admin")
+def test_saving_an_untouched_form_changes_nothing(store):
     loading.load("http://127.0.0.1:9", "token")
-    root, before = visit("root"), export(COMMAND_LINE)
-    points = ReachPoint.objects.filter(name__in=("ticket.query", "order.refund"))
-    for row in (*points, *(model.objects.last() for model in (Namespace, System, Role, Agent, Policy))):
+    root, before = Visitor(User.objects.get(username="demo_admin")), export(COMMAND_LINE)
+    points = {row.system.protocol: row for row in ReachPoint.objects.select_related("system")}
+    others = (model.objects.last() for model in (Namespace, Role, Agent, Policy))
+    for row in (*points.values(), *(row.system for row in points.values()), *others):
         assert "Nothing was saved" not in root.open(row).press("_save").text
     assert export(COMMAND_LINE) == before
     assert not ReachPoint.objects.filter(draft__isnull=False)

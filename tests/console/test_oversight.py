@@ -39,6 +39,16 @@ def test_a_question_is_answered_in_a_form_made_from_its_schema(gateway, visit):
     assert gateway.wait(asked)["data"] == {"agree": False, "limit": 0, "why": "new"}
 
 
+def test_a_question_without_a_schema_takes_text_or_is_declined(gateway, visit):
+    gateway.apply(systems=[{"name": "desk", "namespace": "crm", "protocol": "human"}])
+    gateway.point("ask", system="desk", endpoint={"question": "What now?"})
+    first, second = (gateway.call("ask", user=user) for user in ("u1", "u2"))
+    visit("wang").get(INBOX).press("verdict", "yes", **{f"q{first['call_id']}-answer": "Wait: a day."})
+    visit("wang").get(INBOX).press("verdict", "no", comment="Not mine.")
+    assert gateway.wait(first, user="u1")["data"] == "Wait: a day."
+    assert "Not mine." in gateway.wait(second, user="u2")["error_message"]
+
+
 def test_an_owner_settles_an_unknown_outcome(gateway, visit, upstream):
     upstream.on("/pay", drop)
     lost = gateway.call(gateway.point("pay", "POST", "/pay"))
