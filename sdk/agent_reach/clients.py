@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
 from agent_reach.operations import Operations
 from agent_reach.wire import Gateway, Steps, run, run_async
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -83,8 +86,21 @@ class AsyncReachClient(Operations):
         http_client: httpx.AsyncClient | None = None,
     ) -> None:
         super().__init__(Gateway.at(endpoint, api_key, "REACH_API_KEY", timeout, retries))
-        self._http = http_client or httpx.AsyncClient(**self._gateway.client_options)
-        self._owner = None if http_client else self
+        self._given_http, self._owner = http_client, self
+        self._pools: dict[AbstractEventLoop, httpx.AsyncClient] = {}
+
+    @property
+    def _http(self) -> httpx.AsyncClient:
+        """Connections belong to the loop that opened them, and each `asyncio.run` makes another."""
+        from asyncio import get_running_loop
+
+        if self._given_http:
+            return self._given_http
+        if (loop := get_running_loop()) not in self._pools:
+            for ended in [each for each in list(self._pools) if each.is_closed()]:
+                self._pools.pop(ended, None)
+            self._pools[loop] = httpx.AsyncClient(**self._gateway.client_options)
+        return self._pools[loop]
 
     discover_tools = _awaitable(Operations._discover_tools)
     reach = _awaitable(Operations._reach)
@@ -97,7 +113,7 @@ class AsyncReachClient(Operations):
     call_for_model = _awaitable(Operations._call_for_model)
 
     async def aclose(self) -> None:
-        if self._owner is self:
+        if self._owner is self and not self._given_http:
             await self._http.aclose()
 
     async def __aenter__(self) -> Self:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -100,7 +101,7 @@ class Operations:
         *,
         target: str | None = None,
         action: Action | None = None,
-        idempotency_key: str | None = None,
+        idempotency_key: str | uuid.UUID | None = None,
         **meta: Unpack[Meta],
     ) -> Steps[Result]:
         """Calls the tool that fits `intent`. Without an `action`, that is only ever a read."""
@@ -109,14 +110,15 @@ class Operations:
             {"target": target, "intent": intent, "action": action, "params": dict(params or {}), "meta": stated}
         )
         changes_nothing = action == "read" or not (action or target) or bool(stated.get("dry_run"))
-        if idempotency_key is not None and not (idempotency_key.isascii() and idempotency_key.isprintable()):
+        key = None if idempotency_key is None else str(idempotency_key)
+        if key and not (key.isascii() and key.isprintable()):
             raise ValueError("idempotency_key must be printable ASCII.")
         try:
             response = yield from self._gateway.exchange(
                 "reach",
                 body,
-                headers=None if idempotency_key is None else {"Idempotency-Key": idempotency_key.strip()},
-                may_repeat=changes_nothing or idempotency_key is not None,
+                headers=None if key is None else {"Idempotency-Key": key.strip()},
+                may_repeat=changes_nothing or key is not None,
             )
         except NoAnswer as error:
             if changes_nothing or not error.was_sent:
@@ -140,18 +142,19 @@ class Operations:
         *,
         intent: str | None = None,
         action: Action | None = None,
-        idempotency_key: str | None = None,
+        idempotency_key: str | uuid.UUID | None = None,
         **meta: Unpack[Meta],
     ) -> Steps[Result]:
         """Calls a tool by its name, or by the name that a vendor's format gave it."""
         return self._reach(intent, params, target=target, action=action, idempotency_key=idempotency_key, **meta)
 
-    def _wait(self, call: Result | str, timeout: float = 300, *, user: str | None = None) -> Steps[Result]:
+    def _wait(self, call: Result | str, timeout: float | None = 300, *, user: str | None = None) -> Steps[Result]:
         """The result of a call, or of the call with that id, once it is no longer pending or `timeout` has passed."""
         if isinstance(call, Result) and not call.is_pending:
             return call
         path, user = self._place_of(call, user)
-        latest, give_up_at = call if isinstance(call, Result) else None, time.monotonic() + timeout
+        latest = call if isinstance(call, Result) else None
+        give_up_at = math.inf if timeout is None else time.monotonic() + timeout
         while True:
             patience = round(max(0, min(give_up_at - time.monotonic(), LONGEST_POLL_S, self._gateway.timeout / 2)), 3)
             try:
@@ -169,6 +172,8 @@ class Operations:
     def _place_of(self, call: Result | str, user: str | None) -> tuple[str, str | None]:
         if isinstance(call, Result):
             user, call = user or call.user, call.first_call_id or call.call_id or ""
+        if not call:
+            raise ValueError("There is no call id: the gateway never answered this call.")
         return f"calls/{quote(call, safe='')}", user or self._meta.get("user")
 
     def _detail(

@@ -24,6 +24,8 @@ DEFAULT_URL = "http://127.0.0.1:8610"
 CONNECT_TIMEOUT_S = 5
 FIRST_PAUSE_S = 0.2
 _BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.LocalProtocolError)
+# Not 403 or 408: a proxy also says these when it has held back, or given up on, the gateway's answer.
+_NOT_PASSED_ON = frozenset({301, 302, 307, 308, 400, 401, 404, 405, 407, 413, 414, 429, 431})
 
 
 def encode(value: Any) -> bytes:
@@ -95,7 +97,9 @@ class Gateway:
                 if _is_the_gateways(response):
                     return response
                 cause = f"something else answered {response.status_code}"
-                was_sent |= not 300 <= response.status_code < 500
+                was_sent |= response.status_code not in _NOT_PASSED_ON
+                if not may_repeat:  # Only a connection that failed proves that nothing got through.
+                    break
             if was_sent and not may_repeat:
                 break
         raise NoAnswer(cause, was_sent=was_sent)

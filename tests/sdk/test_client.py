@@ -3,6 +3,7 @@ import datetime
 import json
 import subprocess
 import sys
+import uuid
 from decimal import Decimal
 
 import pytest
@@ -92,6 +93,29 @@ def test_a_transport_retry_never_repeats_a_write(upstream, connections, monkeypa
     result = ReachClient(upstream.url, "key", http_client=connections).reach(**options)
     assert (result.error_code, len(upstream.requests)) == (code, times)
     assert {seen.headers.get("Idempotency-Key") for seen in upstream.requests} == {options.get("idempotency_key")}
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(403, "OUTCOME_UNKNOWN"), (408, "OUTCOME_UNKNOWN"), (404, "GATEWAY_UNAVAILABLE")]
+)
+def test_a_write_is_not_sent_again_after_a_proxys_refusal(upstream, connections, status, code):
+    upstream.on("/api/v1/reach", lambda _: web.Response(status=status, text="Blocked"))
+    result = ReachClient(upstream.url, "key", http_client=connections).call("order.refund")
+    assert (result.error_code, len(upstream.requests)) == (code, 1)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_an_async_client_outlives_its_first_loop(gateway):
+    name, client = gateway.point(), AsyncReachClient(gateway.url, gateway.key)
+    assert all(asyncio.run(each.call(name)).ok for each in (client, client, client.session()))
+
+
+def test_a_uuid_is_a_key_and_waiting_needs_no_limit(gateway, client):
+    name, key = gateway.point("thing.make", "POST"), uuid.uuid4()
+    first, again = (client.call(name, idempotency_key=key) for _ in range(2))
+    assert again.replayed and client.wait(first.call_id, timeout=None).ok
+    with pytest.raises(ValueError, match="no call id"):
+        client.wait("")
 
 
 def test_a_gateway_that_is_away_is_a_result_for_a_call_and_an_error_for_discovery():
