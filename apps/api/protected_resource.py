@@ -10,6 +10,11 @@ WELL_KNOWN = ".well-known/oauth-protected-resource"
 PATHS = [WELL_KNOWN, f"{WELL_KNOWN}/mcp", f"{WELL_KNOWN}/mcp/search"]
 
 
+def challenge(path: str) -> str:
+    """A client must drop metadata whose `resource` is not the URL that it called, so each path has its own."""
+    return f'Bearer resource_metadata="{settings.REACH_PUBLIC_URL}/{WELL_KNOWN}{path.rstrip("/")}"'
+
+
 async def metadata(request: HttpRequest) -> HttpResponse:
     if not settings.REACH_JWT_ISSUER:
         advice = "Send an agent's key as Authorization: Bearer KEY."

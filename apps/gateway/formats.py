@@ -1,6 +1,9 @@
 """Points as discovery shows them: in our own format, or as a model vendor takes tools."""
 
+import asyncio
+import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Raw
 
@@ -12,7 +15,7 @@ from apps.gateway.discovery import Listing
 from apps.gateway.vendor_schemas import for_vendors
 
 Describer = Callable[[Point], Document]
-RENDERING_WEIGHT = 1000  # A first rendering takes about as long as reading this many bytes.
+SLICE_S = 0.001
 
 
 def description_of(point: Point) -> str:
@@ -54,14 +57,18 @@ def describe(point: Point, format_name: str) -> Document:
 
 
 async def rendered(points: list[Point], format_name: str, describer: Describer) -> list[Raw]:
-    """Each point's JSON, which is encoded once for as long as the point stays as it is."""
-
-    def render() -> None:
-        for point in fresh:
-            point.renderings[format_name] = Raw(codec.encode(describer(point)))
-
-    if fresh := [point for point in points if format_name not in point.renderings]:
-        await by_weight(len(fresh) * RENDERING_WEIGHT, render)
+    """
+    Each point's JSON, which is encoded once for as long as the point stays as it is. Many small ones are rendered in
+    slices: a thread would hold the interpreter's lock for longer, at each of the loop's turns.
+    """
+    pause_at = time.perf_counter() + SLICE_S
+    for point in points:
+        if format_name not in point.renderings:
+            tool = await by_weight(len(codec.encode(point.params_schema)), partial(describer, point))
+            point.renderings[format_name] = Raw(codec.encode(tool))
+            if time.perf_counter() >= pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.perf_counter() + SLICE_S
     return [point.renderings[format_name] for point in points]
 
 

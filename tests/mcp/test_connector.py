@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import json
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from apps.connectors.mcp.connector import McpConnector
 from apps.core.errors import Invalid, ReachError
 from apps.registry.specs import SystemSpec
 from tests.mcp import servers
+from tests.mcp.client import Mcp
 from tests.support.upstream import drop
 from tests.support.waiting import free_port
 
@@ -197,3 +199,30 @@ def test_the_reference_servers_in_node(gateway, publish, stdio, node_program, tm
     publish(url, tool, params_schema=tools_of(url)[tool]["inputSchema"], timeout_ms=60_000)
     answer = gateway.call(f"up.{tool.replace('-', '_')}", params)
     assert answer["ok"] and expected in str(answer["data"])
+
+
+def test_a_trace_comes_in_and_goes_on_in_meta(gateway, upstream, publish):
+    publish(scripted(upstream, lambda _: {"result": {}}), "look", action="read")
+    parent = f"00-{'a' * 32}-{'b' * 16}-01"
+    assert Mcp(gateway).call("up__look", _meta={"traceparent": parent})["trace_id"] == "a" * 32
+    assert json.loads(upstream.last.body)["params"]["_meta"]["traceparent"] == parent
+    for faulty in (7, "x" * 300):
+        assert Mcp(gateway).call("up__look", _meta={"traceparent": faulty})["ok"]
+        assert "traceparent" not in json.loads(upstream.last.body)["params"]["_meta"]
+
+
+@pytest.mark.parametrize("status", [400, 404])
+def test_a_tools_own_failure_is_not_taken_for_a_lost_session(gateway, upstream, publish, status):
+    async def handle(request):
+        message = await request.json()
+        reply = {"jsonrpc": "2.0", "id": message.get("id")}
+        if message["method"] == "tools/call":
+            failed = {"isError": True, "content": [{"type": "text", "text": "Booked, but the session is full."}]}
+            return web.json_response(reply | {"result": failed}, status=status)
+        opened = reply | {"result": {"protocolVersion": "2025-11-25"}}
+        return web.json_response(opened, headers={"Mcp-Session-Id": "1"})
+
+    upstream.on("/mcp", handle)
+    publish(f"{upstream.url}/mcp", "book")
+    assert "session is full" in gateway.call("up.book")["error_message"]
+    assert sum(b"tools/call" in seen.body for seen in upstream.requests) == 1

@@ -9,8 +9,10 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from apps.access.people import COMMAND_LINE
+from apps.api.mcp import listing
 from apps.audit.models import Record
 from apps.catalogue import switches
+from apps.gateway import formats, runtime
 from tests.mcp.client import Mcp
 from tests.support.live import declared
 from tests.support.waiting import eventually
@@ -210,3 +212,30 @@ def test_a_picture_is_shown_if_models_can_see_its_kind(gateway, upstream, mcp, m
     answer = mcp.call("thing__get")
     assert [block["type"] for block in answer.content] == kinds
     assert answer.content[-1].get("data") == "iVBORw==" or "detail_url" in answer.told
+
+
+def test_reach_call_takes_the_extra_arguments_of_any_write(gateway):
+    arguments = {"target": gateway.point("thing.make", "POST"), "_intent": "They asked for it."}
+    made = Mcp(gateway, "/mcp/search").call("reach_call", arguments)
+    assert made["ok"] and gateway.records(made)[-1]["intent"] == "They asked for it."
+
+
+def test_an_unknown_call_is_refused_as_over_rest(gateway, mcp):
+    over_mcp, over_rest = mcp.call("reach_status", {"call_id": "0" * 32}), gateway.get(f"calls/{'0' * 32}")
+    assert {(each["status"], each["error_code"]) for each in (over_mcp, over_rest)} == {("refused", "NOT_FOUND")}
+
+
+def test_a_first_listing_lets_other_calls_pass_and_compiles_no_validator(gateway, monkeypatch):
+    gateway.apply(reachpoints=[declared(f"thing.make_{letter}", "POST") for letter in "abc"])
+    points = list(runtime.current().services.watcher.latest.points.values())
+    monkeypatch.setattr(formats, "SLICE_S", 0)
+
+    async def progress():
+        rendering, seen = asyncio.create_task(formats.rendered(points, "mcp", listing.as_tool)), set()
+        while not rendering.done():
+            seen.add(sum("mcp" in point.renderings for point in points))
+            await asyncio.sleep(0)
+        return seen
+
+    assert asyncio.run(progress()) == {0, 1, 2, 3}
+    assert not any("parameters" in vars(point) for point in points)

@@ -151,9 +151,9 @@ def test_a_remembered_token_still_expires(issuer, monkeypatch):
 
 def test_an_mcp_client_is_led_to_the_provider(gateway, issuer, settings):
     settings.REACH_PUBLIC_URL, stranger = PUBLIC, Client(gateway.url, None, gateway.http)
-    challenge = stranger.post("/mcp").response.headers["WWW-Authenticate"]
-    assert challenge == f'Bearer resource_metadata="{PUBLIC}/.well-known/oauth-protected-resource"'
-    for path in ("", "/mcp"):
+    for path in ("", "/mcp", "/mcp/search"):
+        challenge = stranger.post(path or "reach").response.headers["WWW-Authenticate"]
+        assert challenge == f'Bearer resource_metadata="{PUBLIC}/.well-known/oauth-protected-resource{path}"'
         metadata = stranger.get(f"/.well-known/oauth-protected-resource{path}")
         assert (metadata["resource"], metadata["authorization_servers"]) == (PUBLIC + path, [issuer.url])
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "thing__get"}}

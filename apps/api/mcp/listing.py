@@ -1,6 +1,7 @@
 """The tools that an MCP client is shown."""
 
 from apps.core.codec import Document
+from apps.core.shapes import Shape
 from apps.gateway.compiled import Point
 from apps.gateway.formats import description_of
 from apps.gateway.vendor_schemas import for_mcp
@@ -65,7 +66,7 @@ def as_tool(point: Point) -> Document:
     stated = point.document.get("idempotent")
     is_idempotent = is_read if stated is None else stated is True
     if not (is_read and is_idempotent):
-        declared = point.parameters.shape.properties
+        declared = Shape(point.params_schema).properties  # `point.parameters` would compile a validator too.
         schema["properties"] |= {name: extra for name, extra in EXTRA_ARGUMENTS.items() if name not in declared}
     return {
         "name": point.vendor_name,

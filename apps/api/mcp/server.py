@@ -20,6 +20,7 @@ from mcp.shared import inbound
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.types import Message, Receive, Scope, Send
 
+from apps.api import protected_resource
 from apps.api.handler import read_body, send_response
 from apps.api.mcp.tools import Tools
 from apps.api.protocol import envelope_response, json_response
@@ -67,6 +68,8 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         response = await _respond(scope, body)
     except ReachError as error:
         response = _refusal(failure(error, call_id=new_id()))
+        if error.code == Code.UNAUTHENTICATED and settings.REACH_JWT_ISSUER:
+            response["WWW-Authenticate"] = protected_resource.challenge(scope["path"])
     except Exception as error:
         log_fault(logger, f"{scope['path']} failed", error)
         fault = ReachError(Code.GATEWAY_UNAVAILABLE, "The gateway failed on this request.")

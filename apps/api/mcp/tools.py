@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from apps.api.mcp import listing, results
 from apps.audit.models import Kind
 from apps.calls.models import Detail
+from apps.core import traceparent
 from apps.core.call import new_id
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
@@ -62,16 +63,22 @@ class Tools:
             meta = self._meta(params.get("_meta"))
             envelope = await (run(arguments, meta) if run else self._call_listed(name, arguments, meta))
         except ReachError as error:
+            if error.code == Code.NOT_FOUND:  # Ours, not a system's 404.
+                error.extra["status"] = "refused"
             return results.result_of(await self.gateway.refuse(self.caller, error, name), is_search=self.is_search)
         return results.result_of(envelope, await self._blocks(envelope, meta), is_search=self.is_search)
 
     def _meta(self, stated: Any) -> Document:
         """Headers win: they come from the client's configuration, or from a proxy in front of it."""
+        stated = stated if isinstance(stated, dict) else {}
         meta = {
             name.removeprefix(META_PREFIX): value
-            for name, value in (stated.items() if isinstance(stated, dict) else ())
+            for name, value in stated.items()
             if name.startswith(META_PREFIX) or name in _ALSO_WITHOUT_PREFIX
         }
+        # MCP's own place for it. It is the call's span, where an HTTP header has only the connection's.
+        if isinstance(header := stated.get("traceparent"), str) and (parent := traceparent.parse(header)):
+            meta["traceparent"] = parent.header
         sent = {name: value for header, name in _HEADERS.items() if (value := self.headers.get(header))}
         try:
             return meta | {name: value.encode("latin-1").decode() for name, value in sent.items()}
@@ -88,6 +95,8 @@ class Tools:
         return await self._reach(request, meta, extras.get("_repeat_of"))
 
     async def _call_found(self, arguments: Document, meta: Document) -> Envelope:
+        if intent := arguments.pop("_intent", None):  # As every other tool that writes spells it.
+            arguments["intent"] = arguments.get("intent") or intent
         request = _CALL.clean(arguments)
         return await self._reach(request, meta, request.pop("_repeat_of", None))
 

@@ -12,7 +12,7 @@ from apps.connectors.mcp.channel import OPENING_PATIENCE_S, Answer, Channel, Exc
 from apps.connectors.mcp.results import read_result
 from apps.connectors.mcp.stdio import StdioChannel, listed_programs
 from apps.connectors.mcp.streamable import HttpChannel, header_value
-from apps.core import codec
+from apps.core import codec, traceparent
 from apps.core.codec import Document
 from apps.core.errors import ReachError
 from apps.core.masking import Secrets
@@ -71,9 +71,10 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
 
     async def execute(self, payload: Document, call: Invocation[McpEndpoint]) -> Answer:
         headers = dict(_mirrored(call.point.params_schema, payload["arguments"]))
+        meta = {"traceparent": parent} if (parent := traceparent.outgoing.get()) else {}
         if call.point.idempotent == "key":
-            headers["Idempotency-Key"] = call.call_id
-            payload = {**payload, "_meta": {"agent-reach/idempotency_key": call.call_id}}
+            headers["Idempotency-Key"] = meta["agent-reach/idempotency_key"] = call.call_id
+        payload = {**payload, "_meta": meta} if meta else payload
         return await self._channel.request(
             Exchange("tools/call", payload, call.deadline, call.point.may_resend, headers)
         )

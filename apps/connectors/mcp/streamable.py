@@ -47,8 +47,7 @@ class HttpChannel(Channel):
                 headers["Mcp-Name"] = header_value(exchange.params["name"])
         request = HttpRequest("POST", self._url, headers=headers, body=codec.encode(message))
         response = await self._send(request, exchange.deadline, may_resend=exchange.may_resend)
-        # The specification says 404; many servers say 400.
-        if session.id and (response.status == 404 or (response.status == 400 and _blames_session(response))):
+        if session.id and _has_lost_session(response):
             raise SessionLost
         if message["method"] == "initialize":
             session.id = response.headers.get("Mcp-Session-Id", "")
@@ -70,8 +69,12 @@ def header_value(text: str) -> str:
     return text if _FIT_FOR_A_HEADER.fullmatch(text) else f"=?base64?{b64encode(text.encode()).decode()}?="
 
 
-def _blames_session(response: HttpResponse) -> bool:
-    return b"session" in response.content[:1000].lower()
+def _has_lost_session(response: HttpResponse) -> bool:
+    """The specification says 404; many servers say 400. A result, whatever its status, shows that the tool ran."""
+    blames_session = response.status == 404 or (
+        response.status == 400 and b"session" in response.content[:1000].lower()
+    )
+    return blames_session and b'"result"' not in response.content
 
 
 def _answer_in(response: HttpResponse, request_id: int | None) -> Answer:
