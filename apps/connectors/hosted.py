@@ -46,9 +46,14 @@ class HostedEndpoint(Spec):
     )
 
 
-@cache
 def _signing_key() -> Ed25519PrivateKey:
-    return Ed25519PrivateKey.from_private_bytes(hashlib.sha256(crypto.fingerprint("hosted calls").encode()).digest())
+    """From the newest master key, so that whoever holds a retired one can no longer call a host."""
+    return _key_from(crypto.sign(b"hosted calls"))
+
+
+@cache
+def _key_from(seed: str) -> Ed25519PrivateKey:
+    return Ed25519PrivateKey.from_private_bytes(hashlib.sha256(seed.encode()).digest())
 
 
 def public_key() -> str:

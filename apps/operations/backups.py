@@ -29,6 +29,7 @@ from apps.core.fields import DocumentField
 from apps.core.threads import consistent_read
 from apps.gateway.finishing import in_doubt
 from apps.operations.files import written_whole
+from apps.registry.models import ReachPoint
 
 INDEX = "backup.json"
 ROWS_PER_PAGE, ROWS_PER_PAGE_OF_BYTES = 2000, 100
@@ -136,8 +137,10 @@ def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
 
 
 def _doubt_waiting_calls() -> Iterator[Any]:
-    """One that was waiting then may have been sent since, and must not be sent again."""
+    """One that was waiting then may have been sent since, and so may the next steps of a flow that had paused."""
     cause = failures.no_answer("may have been called after the backup that the gateway was restored from")
-    for call in Call.objects.filter(state__in=(State.AWAITING, State.APPROVED)):
+    flows = ReachPoint.objects.filter(system__protocol="flow").values("name")
+    waiting = models.Q(state__in=(State.AWAITING, State.APPROVED)) | models.Q(state=State.RUNNING, target__in=flows)
+    for call in Call.objects.filter(waiting):
         envelope = failure(in_doubt(call.frozen["is_idempotent"], cause), **call.identity)
         yield decisions.conclude(call, State(call.state), envelope)

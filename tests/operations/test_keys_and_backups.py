@@ -15,13 +15,16 @@ from apps.audit.chain import Entry, Link, append
 from apps.audit.changes import journal
 from apps.audit.models import Head, Record
 from apps.audit.verification import heads, make_checkpoint, verify, witness
+from apps.calls.models import Call
 from apps.catalogue.changes import decide_review
+from apps.connectors import hosted
 from apps.console.signin import totp
 from apps.core import codec, crypto
 from apps.operations import rotation, stores
 from tests.conftest import KEPT_TABLES
 from tests.operations.support import SECRET, stock, with_stored_secret
 from tests.signin.support import code_for
+from tests.support.live import declared
 from tests.support.processes import Install
 
 
@@ -134,6 +137,13 @@ def test_whoever_holds_a_retired_key_can_no_longer_write_history(use_keys, gatew
     assert "head of the chain of changes was edited" in verify().problems[0]
 
 
+def test_a_rotation_changes_the_key_that_hosts_trust(use_keys, store):
+    before = hosted.public_key()
+    run("masterkey", "rotate")
+    use_keys()
+    assert hosted.public_key() != before
+
+
 def test_keys_in_the_environment_are_rotated_by_the_operator(use_keys, gateway, upstream, settings):
     settings.REACH_MASTER_KEY_FILE = None
     with_stored_secret(gateway, upstream)
@@ -172,6 +182,33 @@ def test_a_restored_store_works_and_sends_nothing_twice(gateway, busy, tmp_path,
         whole = b"".join(map(archive.read, archive.namelist())).decode()
     assert not any(text in whole for text in (SECRET, gateway.key, *configured.REACH_MASTER_KEYS))
     busy(waiting_goes_on=is_move)
+
+
+def test_a_flow_that_had_paused_does_not_repeat_its_next_step(gateway, upstream, tmp_path):
+    root = gateway.person("root", "administrator")
+    steps = [{"name": "ask", "target": "ask.root"}, {"name": "make", "target": "thing.make"}]
+    gateway.apply(
+        systems=[{"name": name, "namespace": "crm", "protocol": name} for name in ("human", "flow")],
+        reachpoints=[
+            declared("thing.make", "POST", "/make"),
+            {"name": "ask.root", "system": "human", "description": "Asks.", "endpoint": {"question": "Well?"}},
+            {"name": "ask.then_make", "system": "flow", "description": "Both.", "endpoint": {"steps": steps}},
+        ],
+    )
+    paused = gateway.call("ask.then_make")
+    question = Call.objects.get(target="ask.root")
+    run("backup", file := tmp_path / "backup.zip")
+
+    def ending():
+        assert root.post(f"questions/{question.id}/answer", {"answer": "Yes."}).http == 200
+        return gateway.wait(paused)["status"]
+
+    assert ending() == "succeeded"
+    gateway.server.stop_gateway()
+    wipe()
+    run("restore", file)
+    gateway.server.start_gateway()
+    assert (ending(), upstream.count("/make")) == ("unknown", 1)
 
 
 def test_a_restore_that_cannot_work_says_why_and_changes_nothing(store, use_keys, tmp_path):
