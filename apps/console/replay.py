@@ -65,6 +65,7 @@ def _variables(record: Record, agent: AgentSpec, resource: str) -> Document:
     details = record.details
     said: Document = {"user": record.user, "session_id": record.session_id, "trace_id": record.trace_id}
     said |= {key: details.get(key) for key in ("intent", "user_input")}
+    said["verified_user"] = details.get("user_verified") and record.user
     point = {key: details.get(key) for key in ("system", "action", "version")}
     return {
         "params": details["params"] if isinstance(details.get("params"), dict) else {},

@@ -56,7 +56,8 @@ def _permission(row: Agent, door: Door) -> Iterator[Check]:
     names = {"namespace": door.namespace, "roles": ", ".join(roles), "action": door.action}
     has_key = row.keys.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None).exists()
     yield _check(_("Agent"), row.enabled, _("It is switched on."), _("A person switched the agent off."))
-    yield _check(_("Key"), has_key, _("It has a valid key."), _("It has no key that is still valid."))
+    signs_in = _("It has a valid key.") if has_key else _("It signs in with access tokens.")
+    yield _check(_("Key"), has_key or agent.jwt_clients, signs_in, _("It has no key that is still valid."))
     yield _check(
         _("Namespace"),
         door.namespace in agent.namespaces,

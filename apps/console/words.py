@@ -61,6 +61,7 @@ STAGES = {
     "system": _("The system"),
     "backoff": _("Wait to retry"),
     "bridge": _("Trim the reply"),
+    "summary": _("Summary"),
     "mask": _("Mask"),
 }
 

@@ -141,6 +141,7 @@ def agent(actor: Actor, document: Document) -> list[Group]:
     more = [
         field("limits.rate", _("Rate limit"), placeholder="50/second"),
         field("limits.per_user", _("Rate limit for each end user"), placeholder="10/minute"),
+        slots.words(("jwt_clients",)).named(_("Clients whose access tokens sign in as it")),
         field("webhook.url", _("Webhook for results")),
         slots.secret(("webhook", "secret")).named(_("Secret that signs it")),
     ]

@@ -73,6 +73,7 @@ def _further_groups(field: Fields) -> list[Group]:
         field("response.error_when", _("It has failed when"), placeholder="body.code != 0"),
         field("response.max_items", _("Most items in a list")),
         field("response.max_tokens", _("Most tokens")),
+        slots.tick(("response", "summary_by_model")).named(_("Let a model write the summary")),
         field("output_schema", _("Schema of the reply")),
     ]
     approval = [
