@@ -117,7 +117,7 @@ def measure(path, mock):
     document = read(path)
     total = sum(method in METHODS for item in document["paths"].values() for method in item)
     with fresh_install() as install:
-        report, seconds, _, megabytes = timed_import(install, path, mock.url)
+        report, *_ = timed_import(install, path, mock.url)
         grants = [{"target": "*", "actions": ["read", "write"]}]
         install.apply(
             roles=[{"name": "all", "grants": grants}],
@@ -138,7 +138,7 @@ def measure(path, mock):
     true = sum(not faults for _, faults in verdicts)
     imported = len(report["imported"])
     shares = f"{imported} of {total} | {legal} | {true} of {len(verdicts)}"
-    print(f"| {path.name} | {shares} | {seconds:.1f} | {megabytes:.0f} |")
+    print(f"| {path.name} | {shares} |")
     problems = [f"skipped {skipped['operation']}: {skipped['reason']}" for skipped in report["skipped"]]
     return problems + [f"{path.name} {op['operation']}: {faults[0]}" for op, faults in verdicts if faults]
 
@@ -166,9 +166,7 @@ def growth(path, mock):
 def main(folder, *wanted):
     folder, mock = Path(folder), Upstream(LoopThread())
     counts = json.loads((folder / "operations.json").read_text())
-    print(
-        "| Document | Imported | Legal in every format | Requests true to it | Seconds | Peak MB |\n" + "|---" * 6 + "|"
-    )
+    print("| Document | Imported | Legal in every format | Requests true to it |\n" + "|---" * 4 + "|")
     problems = [line for name in counts if name in wanted or not wanted for line in measure(folder / name, mock)]
     if "growth" in wanted or not wanted:
         growth(folder / max(counts, key=counts.get), mock)
