@@ -58,9 +58,10 @@ class RegistrationView(HostView):
         stated = validated(Registration, request.data)
         system = self.own_system(name)
         # A restart must not bring to life what a person has put in shadow mode or disabled.
-        statuses = dict(system.points.filter(archived=False).values_list("name", "status")) if system else {}
+        held = system.points.filter(archived=False).exclude(status="active") if system else None
+        statuses = {} if held is None else dict(held.values_list("name", "status"))
         points = [
-            {"status": statuses.get(str(point.get("name")), "active"), **point, "system": name}
+            {**point, "status": statuses.get(str(point.get("name"))) or point.get("status", "active"), "system": name}
             for point in stated.pop("reachpoints")
         ]
         beat = hosts.Heartbeat(**stated)

@@ -200,3 +200,11 @@ class TestKit(testing.HttpKit):
     connector = HostedConnector
     point = {"endpoint": {}}
     reply = expected = {"left": 3}
+
+
+def test_a_restart_keeps_a_point_in_shadow_whatever_its_code_says(gateway, client, start):
+    function = offered(lambda params, ctx: "done", status="active")
+    start(function).stop()
+    gateway.apply(reachpoints=[registry.ReachPoint.objects.get().as_entry() | {"status": "shadow"}])
+    start(function)
+    assert client.call("stock.query").error_code == "SHADOWED"
