@@ -78,10 +78,14 @@ class DiscoverView(AgentView):
     )
     async def post(self, request: HttpRequest) -> HttpResponse:
         """The same, with parameters as a further signal."""
-        body = read_json(request.body or b"{}")
-        return await self._discover(
-            validated(serializers.DiscoverBody, {**request.GET.dict(), **body} if isinstance(body, dict) else body)
-        )
+
+        def read() -> Document:
+            body = read_json(request.body or b"{}")
+            return validated(
+                serializers.DiscoverBody, {**request.GET.dict(), **body} if isinstance(body, dict) else body
+            )
+
+        return await self._discover(await by_weight(len(request.body), read))
 
     async def _discover(self, asked: Document, if_none_match: str = "") -> HttpResponse:
         query, format_name = (asked.get("query") or "").strip(), asked.get("format") or "reach"

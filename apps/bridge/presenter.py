@@ -105,6 +105,8 @@ class Presenter:
             except RuleError as error:
                 if not (isinstance(error, MissingValue) and isinstance(reply.body, dict)):
                     raise failures.unreadable(f"is {_kind(reply)}, in which success cannot be checked") from None
+                if name == "error_when" and self._point.action != "read":
+                    raise failures.unreadable(f"does not say whether it worked ({error})") from None
                 if name == "error_when":
                     notices.append(f"The reply could not be checked for an error: {error}.")
                 continue
@@ -116,7 +118,7 @@ class Presenter:
 
     def _visible(self, reply: Reply, notices: list[str]) -> Any:
         data, is_read = reply.body, self._point.action == "read"
-        if self._needs_structure and isinstance(data, str | bytes):
+        if isinstance(data, str | bytes) and (self._needs_structure or self._mask.are_named_in(data)):
             problem = f"is {_kind(reply)} where JSON data was expected"
             if is_read or reply.media_type == "text/html":
                 raise failures.unreadable(problem)

@@ -74,15 +74,15 @@ def _earlier(like: Likeness) -> Call | None:
         return found[0] if found else None
     states = ", ".join(f"'{state}'" for state in UNSETTLED)
     unsettled = rows_of(f"{_SELECT} WHERE ended IS NULL AND state IN ({states}) AND fingerprint = %s", like.fingerprint)
-    if twin := next((call for row in unsettled if _holds_up(call := Call(*row), like, now)), None):
+    if twin := next((call for row in unsettled if _holds_up(call := Call(*row), like)), None):
         return twin
     return _recent_success(like, now) if like.window_s else None
 
 
-def _holds_up(call: Call, like: Likeness, now: float) -> bool:
-    is_overdue = call.state == State.SENDING and now > (call.wake_at or now) - settings.REACH_UNKNOWN_AFTER_S
-    if like.window_s and (call.state == State.UNKNOWN or is_overdue):
-        return True  # From any session: an agent that starts afresh must not pay twice.
+def _holds_up(call: Call, like: Likeness) -> bool:
+    # From any session: one that is being sent may be a crash's, and an agent that starts afresh must not pay twice.
+    if like.window_s and call.state in (State.UNKNOWN, State.SENDING):
+        return True
     if not (like.user or like.session_id == call.session_id) or like.repeat_of == call.id:
         return False
     return bool(like.window_s) or call.state in (State.AWAITING, State.APPROVED)
@@ -101,8 +101,9 @@ def _recent_success(like: Likeness, now: float) -> Call | None:
 
 
 def spent(budget_key: str, window_s: float) -> float:
+    """A call counts until `window_s` after its end, however long it waited before."""
     calls = Call.objects.filter(Q(state__in=_SPENDING) | Q(partly_done=True), budget_key=budget_key, budget_key__gt="")
-    return calls.filter(created__gt=time.time() - window_s).aggregate(total=Sum("budget_amount"))["total"] or 0
+    return calls.exclude(ended__lt=time.time() - window_s).aggregate(total=Sum("budget_amount"))["total"] or 0
 
 
 def insert(*calls: Call) -> None:
@@ -129,10 +130,14 @@ class Ending(NamedTuple):
     frees_key: bool
 
     @classmethod
-    def of(cls, call_id: str, envelope: Envelope, *, frees_key: bool) -> "Ending":
+    def of(cls, call_id: str, envelope: Envelope, *, frees_key: bool, is_in_doubt: bool = False) -> "Ending":
         state = State.REFUSED if envelope["status"] == "shadowed" else State(envelope["status"])
         return cls(
-            call_id, state.value, seal(call_id, "result", envelope), bool(envelope.get("partly_done")), frees_key
+            call_id,
+            state.value,
+            seal(call_id, "result", envelope),
+            is_in_doubt or bool(envelope.get("partly_done")),
+            frees_key,
         )
 
 

@@ -50,7 +50,7 @@ class Call(models.Model):
     version = models.PositiveIntegerField(_("version"))
     key_hash = models.CharField(max_length=32, blank=True)  # Of agent and Idempotency-Key; empty once it is free.
     fingerprint = models.CharField(max_length=32)  # Of agent, user, point and parameters.
-    partly_done = models.BooleanField(default=False)  # It failed, but some of its steps took effect.
+    partly_done = models.BooleanField(default=False)  # It failed, but some or all of it may have taken effect.
     budget_key = models.CharField(max_length=32, blank=True)
     budget_amount = models.FloatField(default=0)
     created = models.FloatField()
@@ -88,7 +88,7 @@ class Call(models.Model):
 
     def _opened(self, part: str) -> Any:
         sealed = getattr(self, f"sealed_{part}")
-        return None if sealed is None else codec.decode(crypto.unseal(sealed, f"{self.id} {part}"))
+        return None if sealed is None else codec.decode(crypto.unseal(sealed, f"{self.id} {part}"), exactly=True)
 
     @property
     def frozen(self) -> Document:

@@ -10,6 +10,7 @@ from apps.catalogue.world import Change, World
 from apps.connectors.protocols import connector_for
 from apps.core.codec import Document
 from apps.core.names import matches
+from apps.core.shapes import Shape
 from apps.core.specs import parse_rate
 from apps.registry.specs import NamespaceSpec, PointSpec, Response, SystemSpec
 
@@ -48,18 +49,29 @@ def _point(world: World, change: Change, new: PointSpec) -> Iterator[str]:
             yield "more visible than its system's defaults"
         return
     old = PointSpec(**change.published)
-    if (old.system, old.endpoint, old.mapper) != (new.system, new.endpoint, new.mapper):
+    if (old.system, old.endpoint, old.mapper) != (new.system, new.endpoint, new.mapper) or new.bind.keys() - old.bind:
         yield "a changed address or statement"
     if old.action != new.action:
         yield "a changed action"
     if new.action != "read" and old.params_schema != new.params_schema:
         yield "changed parameters of a write"
+    was, now = Shape(old.params_schema), Shape(new.params_schema)
+    if new.action == "read" and (now.properties.keys() - was.properties or now.allows_more_keys > was.allows_more_keys):
+        yield "new parameters"
+    if new.action != "read":
+        yield from _verdict_changed(old.response, new.response)
     if set(new.access.roles) - set(old.access.roles) or new.access.scope not in (None, old.access.scope):
         yield "a wider grant"
     if new.action != "read" and new.status == "active" and (change.row.archived or change.row.status != "active"):
         yield "a write goes live"
     yield from _guards_loosened(old, new, world.spec("systems", new.system).response)
     yield from _limits_loosened(old.limits, new.limits)
+
+
+def _verdict_changed(old: Response, new: Response) -> Iterator[str]:
+    """A write that is wrongly judged to have failed is sent again."""
+    if (old.error_when, old.unknown_when) != (new.error_when, new.unknown_when):
+        yield "a changed test of success"
 
 
 def _guards_loosened(old: PointSpec, new: PointSpec, defaults: Response | None = None) -> Iterator[str]:
@@ -126,6 +138,7 @@ def _system(old: SystemSpec | None, new: SystemSpec) -> Iterator[str]:
         yield "a changed address"
     if old.auth != new.auth:
         yield "a changed credential"
+    yield from _verdict_changed(old.response, new.response)
     yield from _visibility_widened(old.response, new.response, None, None)
     yield from _limits_loosened(old.limits, new.limits)
 

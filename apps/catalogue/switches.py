@@ -6,6 +6,7 @@ from apps.access.people import Actor
 from apps.audit.changes import journal
 from apps.audit.models import Kind, Record
 from apps.catalogue.manifest import SECTIONS, visible_rows
+from apps.core.codec import Document
 from apps.core.errors import Code, Forbidden, ReachError
 from apps.registry.models import Switch
 from apps.resilience.circuits import set_circuit
@@ -57,9 +58,19 @@ def writes_are_on() -> bool:
 def trip_circuit(actor: Actor, point: str, reason: str = "") -> None:
     """It stays open until a person resets it."""
     namespace = _namespace_of(actor, "reachpoints", point)
-    set_circuit(actor.name, point, namespace, "tripped", tripped=True, reason=reason.replace("\0", ""))
+    set_circuit(
+        actor.name,
+        point,
+        namespace,
+        "tripped",
+        by_security=actor.oversees,
+        tripped=True,
+        reason=reason.replace("\0", ""),
+    )
 
 
 def reset_circuit(actor: Actor, point: str) -> None:
-    closed = {"tripped": False, "open_until": None, "held_until": 0, "changed": time.time(), "reason": ""}
-    set_circuit(actor.name, point, _namespace_of(actor, "reachpoints", point), "reset", **closed)
+    closed: Document = {"tripped": False, "open_until": None, "held_until": 0, "changed": time.time(), "reason": ""}
+    namespace = _namespace_of(actor, "reachpoints", point)
+    _require_not_overruled(actor, point, "circuit.tripped", "circuit.reset")
+    set_circuit(actor.name, point, namespace, "reset", **closed)

@@ -1,13 +1,40 @@
 """JSON in and out. msgspec keeps integers of any size exact and writes decimals as strings."""
 
+import math
 from typing import Any
 
 import msgspec
 
 Document = dict[str, Any]
 
-encode = msgspec.json.Encoder().encode
-canonical = msgspec.json.Encoder(order="sorted").encode
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+
+
+class _LongNumber(float):
+    """A number with more digits than a float holds. It is written back as it was read."""
+
+    literal: str
+
+
+def _number(literal: str) -> float:
+    if math.isinf(value := float(literal)):
+        raise ValueError("Number out of range")
+    if repr(value) == literal or len(literal) < 17:
+        return value
+    exact = _LongNumber(literal)
+    exact.literal = literal
+    return exact
+
+
+def _as_read(value: Any) -> msgspec.Raw:
+    if not isinstance(value, _LongNumber):
+        raise TypeError(f"{type(value).__name__} is not a JSON value")
+    return msgspec.Raw(value.literal)
+
+
+encode = msgspec.json.Encoder(enc_hook=_as_read).encode
+canonical = msgspec.json.Encoder(enc_hook=_as_read, order="sorted").encode
+_decode_exactly = msgspec.json.Decoder(float_hook=_number).decode
 _decode = msgspec.json.Decoder().decode
 
 
@@ -15,10 +42,15 @@ class TooDeep(ValueError):
     pass
 
 
-def decode(data: bytes | str) -> Any:
-    """Raises ValueError for whatever is not JSON that Python can hold."""
+def has_digit_run(encoded: bytes, length: int, ignoring: bytes) -> bool:
+    return b"0" * length in encoded.translate(_DIGITS_AS_ZEROS, ignoring)
+
+
+def decode(data: bytes | str, *, exactly: bool = False) -> Any:
+    """Raises ValueError for whatever is not JSON that Python can hold. `exactly` keeps every digit of a decimal."""
+    is_long = exactly and has_digit_run(data.encode() if isinstance(data, str) else data, 16, b".")
     try:
-        return _decode(data)
+        return _decode_exactly(data) if is_long else _decode(data)
     except RecursionError:
         raise TooDeep("JSON is nested too deeply") from None
     except msgspec.MsgspecError as error:

@@ -11,6 +11,7 @@ from apps.core import codec
 MASK = "***"
 SHORTEST_RECURRING = 3
 SHORTEST_INSIDE_A_WORD = 8
+MOST_COMPARED_PER_CHARACTER = 200
 
 _SECRET_STEMS = "pass pwd secret token key credential authoriz cookie bearer cvv cvc 密".encode().split()
 _SECRET_KEY = re.compile(
@@ -34,7 +35,6 @@ _PERSONAL = re.compile(
     """,
     re.VERBOSE | re.ASCII,  # ASCII, since Chinese runs straight into a number with no space.
 )
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 @lru_cache(maxsize=8192)
@@ -62,9 +62,16 @@ class Keys:
     def covers(self, key: str, parents: str = "") -> bool:
         return (
             _folded(key) in self._names
+            or _folded(key.rpartition(".")[2]) in self._names
             or (self._secret_looking and looks_secret(key))
             or (bool(self._paths) and _folded(f"{parents}.{key}").endswith(self._paths))
         )
+
+    def are_named_in(self, content: str | bytes) -> bool:
+        """For a reply that has no keys to go by."""
+        text = content.decode(errors="ignore") if isinstance(content, bytes) else content
+        folded = re.sub(r"[-_ ]", "", text.lower()) if self._names else ""
+        return any(name.rpartition(".")[2] in folded for name in self._names)
 
     def values_in(self, value: Any, parents: str = "") -> Iterator[str]:
         """Every text and number that stands under one of these keys."""
@@ -103,7 +110,10 @@ class Values:
         return bool(self._values)
 
     def hide(self, text: str) -> str:
-        for value in self._longest_first if len(self._values) < 64 else self._found_in(text):
+        suspects = self._longest_first if len(self._values) < 64 else self._found_in(text)
+        if suspects is None:
+            return MASK
+        for value in suspects:
             if value not in text:
                 continue
             if len(value) >= SHORTEST_INSIDE_A_WORD or not value.isascii():
@@ -121,14 +131,32 @@ class Values:
         beginning = "".join(f"[{re.escape(''.join(set(column)))}]" for column in zip(*lengths, strict=True))
         return re.compile(f"(?=({beginning}))"), dict(lengths)
 
-    def _found_in(self, text: str) -> list[str]:
+    def _found_in(self, text: str) -> list[str] | None:
+        """None for a text so full of them, or of their beginnings, that picking them out would stall the worker."""
         beginnings, lengths = self._index
-        found = {
-            text[match.start() : match.start() + length]
-            for match in beginnings.finditer(text)
-            for length in lengths.get(match[1], ())
-        }
-        return sorted(found & self._values, key=len, reverse=True)
+        found, budget = set(), MOST_COMPARED_PER_CHARACTER * len(text) + 100_000
+        for match in beginnings.finditer(text):
+            for length in lengths.get(match[1], ()):
+                if (
+                    candidate := text[match.start() : match.start() + length]
+                ) in self._values and candidate not in found:
+                    found.add(candidate)
+                    budget -= len(text)
+                if (budget := budget - length - 100) < 0:
+                    return None
+        return sorted(found, key=len, reverse=True)
+
+    @cached_property
+    def _heads(self) -> frozenset[str]:
+        return frozenset(value[:SHORTEST_INSIDE_A_WORD] for value in self._values if len(value) > 20)
+
+    def hide_cut(self, text: str) -> str:
+        """Hides from where a long value begins to the ellipsis that cut it."""
+        *pieces, rest = text.split("…")
+        for index, piece in enumerate(map(self.hide, pieces) if self._heads else ()):
+            starts = (at for at in range(len(piece)) if piece[at : at + SHORTEST_INSIDE_A_WORD] in self._heads)
+            pieces[index] = piece if (start := next(starts, None)) is None else piece[:start] + MASK
+        return "…".join([*pieces, rest])
 
 
 class Secrets(Values):
@@ -182,7 +210,7 @@ def _masked(value: Any, parents: str, keys: Keys, hide: Callable[[str], str], se
 
 
 def _may_be_personal(encoded: bytes) -> bool:
-    return b"@" in encoded or b"0" * 9 in encoded.translate(_DIGITS_AS_ZEROS, b" -.()")
+    return b"@" in encoded or codec.has_digit_run(encoded, 9, b" -.()")
 
 
 def _may_be_secret(encoded: bytes) -> bool:
@@ -204,7 +232,7 @@ def for_ledger(document: codec.Document, fields: Collection[str] = (), unrecorde
 
     def hide(text: str) -> str:
         if recurring:
-            text = recurring.hide(text)
+            text = recurring.hide(recurring.hide_cut(text) if "…" in text else text)
         if len(text) < 6:
             return text
         encoded = text.encode()

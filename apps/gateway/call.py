@@ -15,6 +15,8 @@ from apps.core.codec import Document
 from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, ReachError
 from apps.core.hops import Hop
+from apps.core.paths import ABSENT
+from apps.core.shapes import Shape
 from apps.gateway.compiled import Agent, Catalogue, Point
 from apps.gateway.services import Services
 from apps.gateway.steps import CallSteps
@@ -133,7 +135,8 @@ class Call:
 
     @cached_property
     def fingerprint(self) -> str:
-        return crypto.fingerprint(self.agent.name, self.user, self.point.name, _by_value(self.params))
+        meaning = _meaning(self.params, self.point.parameters.shape)
+        return crypto.fingerprint(self.agent.name, self.user, self.point.name, meaning)
 
     @property
     def variables(self) -> Document:
@@ -207,10 +210,11 @@ class Call:
         return envelope
 
 
-def _by_value(value: Any) -> Any:
-    """100.0 and 100 are the same refund."""
+def _meaning(value: Any, shape: Shape) -> Any:
+    """100.0 and 100 are the same refund, and it stays the same when a new version adds a default."""
     if isinstance(value, dict):
-        return {key: _by_value(child) for key, child in value.items()}
+        stated = {key: child for key, child in value.items() if shape.defaults.get(key, ABSENT) != child}
+        return {key: _meaning(child, shape.properties.get(key, shape.other_values)) for key, child in stated.items()}
     if isinstance(value, list):
-        return [_by_value(child) for child in value]
+        return [_meaning(child, shape.items) for child in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

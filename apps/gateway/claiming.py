@@ -25,6 +25,8 @@ from apps.gateway.call import Call
 from apps.gateway.compiled import Point
 from apps.gateway.targeting import StaleCatalogue
 
+_OF_A_REPLAY = ("call_id", "status", "error_code")  # The result is in the first call's own record.
+
 
 def _likeness(call: Call) -> claims.Likeness:
     spec = call.point.spec
@@ -59,6 +61,9 @@ async def _answer_from(call: Call, first: stored.Call) -> Envelope:
     if first.user_verified and not call.caller.user:
         message = "Not sent again: the same call was made with this user's token, and its result is only for that."
         raise ReachError(Code.DUPLICATE_CALL, message, "Ask again with the user's token.")
+    if first.state == State.SENDING and not (call.key or call.user or call.session_id == first.session_id):
+        message = "The same call is running for another session."
+        raise ReachError(Code.IN_PROGRESS, message, "Wait, and ask again.", retry_after_s=1)
     if first.state == State.SENDING:
         message = f"The same call is still running, as {first.id}."
         suggestion = f"Do not change it. Wait, and poll calls/{first.id} or ask again."
@@ -68,7 +73,7 @@ async def _answer_from(call: Call, first: stored.Call) -> Envelope:
     envelope = {**first.envelope, "replayed": True}
     if call.request.meta.dry_run and envelope["status"] in ("succeeded", "pending"):
         return call.succeeded("dry_run", f"This would give the answer of the earlier call {first.id} again.", None)
-    await recording.record(call, {name: envelope[name] for name in envelope if name != "data"}, Kind.REPLAY)
+    await recording.record(call, {name: envelope[name] for name in _OF_A_REPLAY if name in envelope}, Kind.REPLAY)
     return envelope
 
 

@@ -36,7 +36,7 @@ async def finish(call: Call, outcome: Awaitable[Envelope | Pending]) -> Envelope
         is_in_doubt = failure.effect == Effect.UNKNOWN
         envelope = call.failed(in_doubt(call.point.spec.is_idempotent, failure) if is_in_doubt else failure)
         frees_key = failure.effect == Effect.NONE or (is_in_doubt and call.point.spec.is_idempotent)
-        return await _store(call, envelope, frees_key=frees_key)
+        return await _store(call, envelope, frees_key=frees_key, is_in_doubt=is_in_doubt and frees_key)
     if isinstance(result, Pending):
         return await _store(call, call.failed(stored.running(call.id, result.message)), result)
     return await _store(call, result)
@@ -63,9 +63,14 @@ class _Outcome:
 
 
 async def _store(
-    call: Call, envelope: Envelope, pending: Pending | None = None, *, frees_key: bool = False
+    call: Call,
+    envelope: Envelope,
+    pending: Pending | None = None,
+    *,
+    frees_key: bool = False,
+    is_in_doubt: bool = False,
 ) -> Envelope:
-    result = pending or claims.Ending.of(call.id, envelope, frees_key=frees_key)
+    result = pending or claims.Ending.of(call.id, envelope, frees_key=frees_key, is_in_doubt=is_in_doubt)
     outcome = _Outcome(call, envelope, await recording.keepsake(call, envelope), result)
     if "resumed" in call.facts and not pending:
         telemetry.resumed(call, envelope)

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -173,15 +174,15 @@ class Gateway:
         even_if_down: bool = False,
     ) -> discovery.Listing:
         targeting.check_agent(caller.agent)
-        catalogue = (
-            await self.services.watcher.confirm_if_possible()
-        )  # What was just published is in the next discovery.
+        # What was just published is in the next discovery.
+        catalogue = await self.services.watcher.confirm_if_possible()
         agent = catalogue.agents.get(caller.agent.name, caller.agent)
         if query:
             listing = await discovery.search(self.services.router, catalogue, agent, query, params, limit)
         else:
             listing = discovery.page(discovery.offered_to(catalogue, agent, even_if_down=even_if_down), cursor, limit)
-        asked = for_ledger({"intent": query}, catalogue.all_sensitive, params) if query else {}
+        mask = partial(for_ledger, {"intent": query}, catalogue.all_sensitive if query else (), params)
+        asked = await by_weight(len(codec.encode(params)), mask) if query else {}
         await self.record_read(caller, Kind.DISCOVER, {**asked, "tools": len(listing.points)})
         return listing
 

@@ -91,7 +91,7 @@ def find_detail(caller: Caller, user: str, call_id: str) -> Detail:
 
 
 def detail_page(detail: Detail, path: str | None, offset: int, limit: int | None) -> Document:
-    page = page_of(codec.decode(detail.content), path, offset, limit)
+    page = page_of(codec.decode(detail.content, exactly=True), path, offset, limit)
     following = page["next"] and detail_url(detail.call_id, user=detail.user, limit=limit, **page["next"])
     return {"ok": True, "call_id": detail.call_id, **page, "next": following}
 

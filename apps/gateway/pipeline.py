@@ -114,6 +114,8 @@ def _validate(call: Call) -> None:
     if point.key_aliases:
         params = vendor_keys.restored(params, point.parameters.shape, point.key_aliases)
     call.clean_params = point.parameters.clean(params)
+    if call.must_be_claimed or call.session_id:
+        _ = call.fingerprint  # Here, where heavy parameters are off the event loop.
     call.lap("validate")
 
 

@@ -32,7 +32,7 @@ async def _fetch(call: Call, name: str, entry: Prefetch, max_tokens: int) -> Non
             call.notices.append(f"The context {name} is missing: its parameter {param} could not be worked out.")
             return
     read = call.child(Request(target=entry.target, action="read", params=params), "context")
-    read.request.meta.timeout_ms = int(call.timeout_s * 1000)
+    read.request.meta.timeout_ms = max(1, int(call.timeout_s * 500))  # Half, so that the call itself has time left.
     envelope = await call.answer(read)
     if not (envelope["ok"] and read.presented):
         call.notices.append(f"The context {name} is missing ({envelope.get('error_code')}).")

@@ -13,12 +13,14 @@ from apps.calls.models import Detail
 from apps.core import codec, crypto
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
+from apps.core.errors import Code
 from apps.core.masking import for_ledger
 from apps.core.threads import by_weight
 from apps.gateway.call import Call
 
 LARGEST_BODY_BYTES = 32 * 1024
 TOKENS_PER_LARGE_PART = 2000
+LAST_RESULT = " The last result: "
 _KEPT_FROM_ENVELOPE = ("summary", "data", "error_message", "suggestion", "context", "notices", "truncated")
 
 
@@ -67,10 +69,15 @@ def masked_parts(call: Call, envelope: Envelope) -> Document:
         **{name: value for name, value in said.items() if value},
         **{name: envelope[name] for name in _KEPT_FROM_ENVELOPE if name in envelope},
     }
+    if envelope.get("error_code") in (Code.DUPLICATE_CALL, Code.LOOP_DETECTED):
+        # These quote an earlier result, which only its own record had the whole reply to mask against.
+        parts = {name: value for name, value in parts.items() if name not in ("summary", "data")}
+        parts["error_message"] = envelope["error_message"].partition(LAST_RESULT)[0]
     # These are not kept, but a sensitive value in them may recur in what is.
-    others = [request.params, call.reply and call.reply.body, call.context, call.step_results]
+    body = call.reply.body if call.reply and not isinstance(call.reply.body, bytes) else None
+    others = [request.params, None if body is parts.get("data") else body, call.context, call.step_results]
     others += [call.parent.params, call.parent.step_results] if call.parent else []
-    return for_ledger(parts, fields, others if fields else None)
+    return for_ledger(parts, fields, others)
 
 
 def entry(call: Call, envelope: Envelope, kind: str = Kind.CALL) -> Entry:

@@ -37,13 +37,14 @@ def check_availability(call: Call) -> None:
 
 
 class Admission:
-    """A place among the system's calls in flight, from which one call may be sent. The deadline starts here."""
+    """A place among the system's calls in flight, from which one call may be sent."""
 
     def __init__(self, call: Call) -> None:
         self._call, self._system = call, call.point.system.spec
         self._circuit = None if call.trial else call.catalogue.circuits.get(call.point.name)
         self._holds_probe = False
-        self.deadline = asyncio.get_running_loop().time() + call.timeout_s
+        spent_s = min(call.stages_us.get("context", 0) / 1e6, call.timeout_s / 2)
+        self.deadline = asyncio.get_running_loop().time() + call.timeout_s - spent_s
 
     async def __aenter__(self) -> "Admission":
         call, services = self._call, self._call.services

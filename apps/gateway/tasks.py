@@ -7,7 +7,7 @@ from typing import Any
 from celery import shared_task
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from apps.approvals.models import Notice
@@ -33,8 +33,9 @@ def check_health() -> None:
 def purge_expired() -> None:
     """What was kept whole expires. A call that is waiting, or whose outcome is unknown, has no end and stays."""
     now = time.time()
+    ended = Call.objects.filter(ended__lt=now - settings.REACH_RESULT_TTL_S)  # Their windows run from their ends.
     _delete(Detail.objects.filter(keep_until__lt=now))
-    _delete(Call.objects.filter(ended__lt=now - settings.REACH_RESULT_TTL_S, keep_until__lt=now))
+    _delete(ended.filter(keep_until__lt=now - (F("ended") - F("created"))))
     _delete(
         Notice.objects.filter(
             due_at=None, created_at__lt=timezone.now() - timedelta(seconds=settings.REACH_RESULT_TTL_S)

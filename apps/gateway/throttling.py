@@ -7,6 +7,7 @@ from apps.core import crypto
 from apps.core.errors import Code, ReachError
 from apps.core.specs import parse_rate
 from apps.gateway.call import Call
+from apps.gateway.recording import LAST_RESULT
 from apps.resilience.counters import Counters, CountersAway, Usage, Window
 from apps.resilience.slots import counters_away
 
@@ -115,7 +116,7 @@ async def _loop_detected(call: Call, message: str, key: str) -> ReachError:
     with suppress(CountersAway):
         sealed = await call.services.counters.recall(_summary_key(call, key))
     summary = crypto.unseal(sealed, key).decode() if sealed else None
-    message += f" The last result: {summary}" if summary else ""
+    message += f"{LAST_RESULT}{summary}" if summary else ""
     return ReachError(
         Code.LOOP_DETECTED, message, "Stop calling it. Answer the user with what you have.", summary=summary
     )

@@ -21,7 +21,7 @@ from apps.registry.models import ReachPoint, System
 from apps.registry.specs import PointSpec
 
 PREFIX = "trial:"  # No agent's name can hold a colon.
-_DECIDES_WHAT_IS_SENT = ("system", "action", "endpoint", "mapper", "bind", "params_schema", "approval", "budget")
+_HARMLESS_TO_TRY = frozenset({"description", "not_for", "examples", "output_schema", "response"})
 
 
 @dataclass(eq=False)
@@ -66,7 +66,7 @@ def plan_trial(actor: Actor, document: Document, mock: Reply | None) -> Trial:
         connector.default_action(connector.Endpoint.model_validate(spec.endpoint))
     }
     live = ReachPoint.objects.current().exclude(status=ReachPoint.Status.DRAFT).filter(name=spec.name).first()
-    if not may_write or (live and all(live.spec.get(key) == document.get(key) for key in _DECIDES_WHAT_IS_SENT)):
+    if not may_write or (live and _sends_the_same(live.spec, document)):
         return Trial(actor.name, document, [], mock)
     # Otherwise a draft would be a way round both the published approval rule and security's review.
     rule = PointSpec.model_validate(live.spec).approval if live else None
@@ -77,6 +77,10 @@ def plan_trial(actor: Actor, document: Document, mock: Reply | None) -> Trial:
         [] if actor.is_administrator and not rule else [Need(reason, rule.required if rule else 1)],
         mock,
     )
+
+
+def _sends_the_same(live: Document, draft: Document) -> bool:
+    return all(live.get(key) == draft.get(key) for key in {*live, *draft} - _HARMLESS_TO_TRY)
 
 
 def result_of(call: Call, envelope: Envelope) -> TrialResult:

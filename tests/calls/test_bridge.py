@@ -150,3 +150,12 @@ def test_a_detail_is_for_its_agent_and_user_while_they_may_call_the_point(gatewa
     ] == [404] * 3
     gateway.apply(roles=[{"name": "all"}])
     assert gateway.get(answer["detail_url"]).code == "PERMISSION_DENIED"
+
+
+@pytest.mark.parametrize("media_type", ["application/xml", "application/octet-stream"])
+def test_a_reply_that_cannot_be_masked_is_not_shown(gateway, upstream, media_type):
+    gateway.point(response={"mask": ["salary"]})
+    upstream.on("/thing", body=b"<Salary>9000</Salary>", content_type=media_type)
+    assert gateway.call("thing.get")["status"] == "failed"
+    upstream.on("/thing", body=b"<name>Li</name>", content_type=media_type)
+    assert gateway.call("thing.get")["ok"]

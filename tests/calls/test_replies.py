@@ -160,3 +160,26 @@ def test_a_dropped_connection_and_a_closed_port_are_unavailable(gateway, upstrea
     upstream.stop()
     answer = gateway.call("thing.get")
     assert (answer.code, str(upstream.port) in answer["error_message"]) == ("UNAVAILABLE", False)
+
+
+def test_a_long_decimal_keeps_its_digits(gateway, upstream):
+    upstream.on("/thing", body=b'{"sum": 12345678901234567.89, "rate": 1.5}', content_type=JSON)
+    gateway.point(method="POST", response={"error_when": "body.sum < 1", "summary": "It is {sum}."})
+    for _ in ("sent", "replayed"):
+        answer = gateway.call("thing.get", key="k")
+        assert b'{"sum":12345678901234567.89,"rate":1.5}' in answer.response.content
+        assert answer["summary"] == "It is 12345678901234567.89."
+
+
+def test_a_write_whose_success_cannot_be_checked_is_unknown(gateway, upstream):
+    upstream.on("/thing", {"error": "insufficient funds"})
+    assert (
+        gateway.call(gateway.point(method="POST", response={"error_when": "body.code != 0"})).code == "OUTCOME_UNKNOWN"
+    )
+
+
+def test_context_is_inside_the_timeout(gateway, upstream):
+    upstream.on("/first", lambda _: asyncio.sleep(0.4, {}))
+    upstream.on("/thing", lambda _: asyncio.sleep(0.8, {}))
+    gateway.point("first.get", path="/first")
+    assert gateway.call(gateway.point(timeout_ms=1000, context={"a": {"target": "first.get"}})).code == "UNAVAILABLE"

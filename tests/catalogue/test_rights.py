@@ -91,6 +91,8 @@ def test_only_an_administrator_attaches_or_moves_a_secret_from_the_environment(g
         ({"path": "/other"}, "a changed address or statement"),
         ({"approval": None}, "less approval"),
         ({"approval": {"when": "params.n > 50"}}, "less approval"),
+        ({"bind": {"query.u": "meta.user", "query.n": "params.n * 1000"}}, "a changed address or statement"),
+        ({"params": {"n": "integer", "all": "boolean"}}, "new parameters"),
         ({"bind": {}}, "less binding"),
         ({"response": {"fields": ["a", "b"]}}, "less masking"),
         ({"response": {"mask": ["b"]}}, "more fields visible"),
@@ -164,6 +166,17 @@ def test_a_trial_is_audited_and_a_mock_calls_nothing(gateway, owner, upstream):
     assert (mocked.envelope["data"], mocked.reply, upstream.requests) == ({"a": 1}, {"a": 1, "b": 2}, [])
     real = drafts.try_out(owner.actor, draft, Request())
     assert (real.reply, gateway.records(real.envelope)[0]["actor"]) == ({"done": True}, "li")
+
+
+def test_a_trial_write_cannot_swap_the_context_that_its_rules_read(gateway, owner):
+    gateway.point()
+    gateway.point("thing.make", "POST")
+    drafted = [{"response": {"max_items": 1}}, {"context": {"it": {"target": "thing.get"}}}]
+    tried = [
+        drafts.try_out(owner.actor, declared("thing.make", "POST", **change), Request(), key=str(change))
+        for change in drafted
+    ]
+    assert [trial.envelope["status"] for trial in tried] == ["succeeded", "pending"]
 
 
 def test_a_trial_write_cannot_shed_the_approval_rule(gateway, owner, upstream):

@@ -216,3 +216,26 @@ def test_people_read_the_ledger_within_their_rights(gateway):
     assert security.get("audit", since="2999-01-01T00:00:00Z")["records"] == []
     assert {record["namespace"] for record in owner.get("audit")["records"]} == {"hr"}
     assert nobody.get("audit").http == 403
+
+
+def test_sensitive_values_stay_masked_when_they_are_quoted_again_cut_or_bound(gateway, upstream):
+    upstream.on(
+        "/thing", {"address": "1 Canary Lane", "history": "canary " + "and so on " * 900, "api_key": "canary-key"}
+    )
+    shown = {"sensitive_fields": ["address", "history", "ssn"], "response": {"summary": "To {address}: {history}"}}
+    gateway.point(**shown)
+    gateway.point(
+        "thing.make", "POST", **shown, bind={"query.ssn": "'canary' + '-ssn'"}, context={"it": {"target": "thing.get"}}
+    )
+    answers = [gateway.call("thing.make", key=key, session_id="s") for key in ("k", "k", None)]
+    answers += [gateway.call("thing.get", session_id="s") for _ in range(6)]
+    assert ["Canary Lane" in answer["summary"] for answer in answers] == [True] * 9
+    upstream.on("/keys", {"api_key": "canary-key", "message": "canary-key is suspended"}, status=400)
+    gateway.call(gateway.point("keys.get", path="/keys"))
+    assert re.findall(r"(?i).{0,80}canary.{0,20}", str(list(Record.objects.exclude(kind="change").values()))) == []
+
+
+@pytest.mark.timeout(10)
+def test_values_that_are_made_to_be_slow_to_find_are_masked_whole():
+    params = {"address": ["a" * length + "b" for length in range(3, 900)], "note": "a" * 500_000}
+    assert for_ledger({"params": params}, ["address"]) == {"params": {"address": "***", "note": "***"}}

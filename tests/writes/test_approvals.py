@@ -157,7 +157,7 @@ def test_a_refund_cannot_be_split_to_stay_under_the_budget(gateway, upstream, wa
         "APPROVAL_PENDING",
     ]
     assert (refund(gateway, 1000, user="u2")["ok"], refund(gateway, 1).code) == (True, "APPROVAL_PENDING")
-    Call.objects.update(created=time.time() - 86_401)
+    Call.objects.exclude(ended=None).update(ended=time.time() - 86_401)
     assert refund(gateway, 999, user="u1")["ok"]
 
 
@@ -230,3 +230,18 @@ def test_an_approval_outlasts_an_open_circuit(gateway, upstream, wang):
     switches.reset_circuit(COMMAND_LINE, "order.refund")
     Call.objects.update(wake_at=0)
     assert gateway.wait(pending)["ok"]
+
+
+def test_what_may_have_been_paid_and_what_waited_long_both_spend_the_budget(gateway, upstream, wang):
+    declare(
+        gateway,
+        budget={"sum": "params.amount", "per": "meta.user", "max": 100},
+        idempotent=True,
+        retry_policy={"retryable": False},
+    )
+    late = refund(gateway, 150, user="u2")
+    Call.objects.update(created=time.time() - 90_000)
+    vote(wang, late)
+    assert (gateway.wait(late, user="u2")["ok"], refund(gateway, 1, user="u2").code) == (True, "APPROVAL_PENDING")
+    upstream.on("/refunds", {}, status=500)
+    assert [refund(gateway, amount, user="u1").code for amount in (90, 80)] == ["UNAVAILABLE", "APPROVAL_PENDING"]

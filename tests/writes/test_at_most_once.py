@@ -275,3 +275,29 @@ def test_an_answer_that_cannot_be_recorded_is_unknown_until_it_can(create, upstr
         assert create(key="k").code == "OUTCOME_UNKNOWN"
     assert eventually(lambda: create(key="k").get("data")) == {"id": 1}
     assert len(upstream.requests) == 1
+
+
+@pytest.mark.parametrize(("idempotent", "then", "code"), [(False, 301, None), ("key", 404, "OUTCOME_UNKNOWN")])
+def test_a_write_that_was_accepted_with_a_303_never_counts_as_failed(create, gateway, upstream, idempotent, then, code):
+    declare(gateway, idempotent=idempotent)
+    upstream.on("/tickets", text="", status=303, headers={"Location": "/result"})
+    upstream.on("/result", text="", status=then, headers={"Location": "/result/"})
+    assert (create().code, create()["ok"], upstream.count("/tickets")) == (code, False, 1)
+
+
+def test_a_write_in_flight_holds_up_its_twin_from_another_session(create, upstream):
+    release = held(upstream)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(create, session_id="s1")
+        eventually(lambda: upstream.requests)
+        twin = create(session_id="s2")
+        release.set()
+    assert (twin.code, first.result()["call_id"] in str(twin)) == ("IN_PROGRESS", False)
+    assert create(session_id="s2")["ok"]
+
+
+def test_a_new_default_does_not_release_an_unknown_write(create, gateway, upstream):
+    upstream.on("/tickets", drop)
+    create(key="k")
+    gateway.point("ticket.create", "POST", "/tickets", {"subject": {}, "queue": {"default": "main"}})
+    assert (create(key="k").code, create().code, len(upstream.requests)) == ("OUTCOME_UNKNOWN", "OUTCOME_UNKNOWN", 1)

@@ -244,3 +244,6 @@ def test_an_owner_cannot_undo_securitys_switch(gateway):
         403,
         200,
     ]
+    gateway.point()
+    trips = [(owner, "trip"), (owner, "reset"), (security, "trip"), (owner, "reset"), (security, "reset")]
+    assert [person.post(f"reachpoints/thing.get/{verb}").http for person, verb in trips] == [200, 200, 200, 403, 200]

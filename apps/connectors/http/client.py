@@ -82,30 +82,29 @@ class HttpClient:
         if self._tls and time.monotonic() > self._context_until:
             await self._load_certificates(self._tls)
         response = await self._exchange(method, url, headers, body, deadline, may_resend)
+        was_accepted = False
         for _ in range(MOST_REDIRECTS):
             if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
-                return response
-            url = redirect_target(url, response)
+                break
+            url, is_safe = redirect_target(url, response), may_resend and method in ("GET", "HEAD")
             if response.status == 303:  # "Done; the result is over there."
-                method, body = "HEAD" if method == "HEAD" else "GET", None
-            elif not may_resend or (method not in ("GET", "HEAD") and response.status == 302):
-                # After a 302 it may have been done, or have met a login page.
-                problem = f"is a redirect ({response.status}), which is not followed for this call"
-                raise (
-                    failures.unreadable(problem)
-                    if response.status == 302
-                    else failures.rejected(None, f"The reply {problem}.")
+                was_accepted |= not is_safe
+                method, body, may_resend = "HEAD" if method == "HEAD" else "GET", None, True
+            elif response.status == 302 and not is_safe:  # It may have been done, or have met a login page.
+                raise failures.unreadable("is a redirect (302), which is not followed for this call")
+            elif not may_resend:
+                raise failures.rejected(
+                    None, f"The reply is a redirect ({response.status}), which a write does not follow."
                 )
-            was_accepted = response.status == 303 and not may_resend
             try:
                 response = await self._exchange(method, url, headers, body, deadline, True)
             except SystemFailure as failure:
                 failure.effect = Effect.UNKNOWN
                 raise
-            if was_accepted and response.status >= 400:
-                raise failures.unreadable(f"points to a result that answers {response.status}")
         if "Location" in response.headers and 300 <= response.status < 400:
             raise failures.unreadable(f"redirects more than {MOST_REDIRECTS} times")
+        if was_accepted and response.status >= 400:
+            raise failures.unreadable(f"points to a result that answers {response.status}")
         return response
 
     async def _exchange(

@@ -36,7 +36,7 @@ def _body(response: HttpResponse) -> Any:
     # JSON under another label is still JSON: as text it would slip past `fields` and `mask`.
     if response.media_type.endswith(("/json", "+json")) or text.lstrip().startswith(("{", "[")):
         try:
-            return codec.decode(text)
+            return codec.decode(text, exactly=True)
         except ValueError as error:
             if response.media_type.endswith(("/json", "+json")):
                 raise failures.unreadable(f"is labelled JSON but cannot be read ({error})") from None
