@@ -19,11 +19,15 @@ def total(samples, name, **labels):
     return sum(sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items())
 
 
+def run_together(install, *commands):
+    """In one process, since starting one takes longer than most commands."""
+    lists = [list(map(str, command)) for command in commands]
+    script = f"from django.core.management import call_command\nfor each in {lists}: call_command(*each)"
+    return install.run("shell", "--no-imports", "--command", script)
+
+
 def stock(install, upstream, **agent):
-    """
-    Two reads, a write that needs approval, an agent and the administrator root. Returns their credentials. All of it
-    runs in one process, since starting one takes longer than all the rest.
-    """
+    """Two reads, a write that needs approval, an agent and the administrator root. Returns their credentials."""
     manifest = {
         "namespaces": [{"name": "crm"}],
         "systems": [{"name": "backend", "namespace": "crm", "url": upstream.url}],
@@ -37,9 +41,7 @@ def stock(install, upstream, **agent):
     }
     (file := install.folder / "manifest.json").write_text(json.dumps(manifest))
     lines = ("key create --agent bot", "user create root --role administrator", "key create --user root")
-    commands = [["apply", str(file)], *map(str.split, lines)]
-    script = f"from django.core.management import call_command\nfor each in {commands}: call_command(*each)"
-    *_, key, password, root_key = install.run("shell", "--no-imports", "--command", script).splitlines()
+    *_, key, password, root_key = run_together(install, ["apply", file], *map(str.split, lines)).splitlines()
     return SimpleNamespace(key=key, password=password, root_key=root_key)
 
 

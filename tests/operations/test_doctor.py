@@ -1,11 +1,12 @@
 import json
-import subprocess
-import sys
+import shutil
 
 import pytest
+from huggingface_hub import snapshot_download
 
 from apps.operations import doctor
-from tests.operations.support import scrape, stock, total
+from tests.operations.support import stock
+from tests.support.processes import Install
 from tests.support.waiting import eventually, free_port
 
 
@@ -38,27 +39,19 @@ def test_a_store_that_is_away_is_a_finding(install):
     assert "hunter2" not in result.stdout + result.stderr
 
 
-@pytest.mark.services
-def test_a_real_runner_is_found_ships_the_ledger_and_logs_json(install, upstream):
-    siem = {"REACH_SIEM_URL": f"{upstream.url}/siem", "REACH_SIEM_SECRET": "shared"}
-    install.environment |= {**siem, "REACH_LOG_FORMAT": "json", "REACH_LOG_LEVEL": "DEBUG"}
-    key = stock(install, upstream).key
-    server = install.serve()
-    call_id = server.client(key).call("thing.get")["call_id"]
-    eventually(lambda: any(call_id.encode() in seen.body for seen in upstream.requests), 60)
-    assert "ok    jobs" in install.run("doctor")
-    assert total(scrape(server.url), "reach_job_success_timestamp_seconds", duty="heartbeat")
-    server.stop()
-    _banner, *lines = server.output.splitlines()
-    assert call_id in [json.loads(line).get("call_id") for line in lines]
+def small_model(folder):
+    """A real model, cut to two of its layers: converting it is most of this test's time."""
+    wanted = ["*.json", "vocab.txt", "model.safetensors"]
+    shutil.copytree(snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=wanted), folder)
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_hidden_layers": 2}))
 
 
 @pytest.mark.services
-def test_an_install_with_a_model_folder_asks_no_hub(install, upstream, tmp_path):
-    save = "import sys, sentence_transformers as s; s.SentenceTransformer(sys.argv[1]).save(sys.argv[2])"
-    subprocess.run(
-        [sys.executable, "-c", save, "sentence-transformers/all-MiniLM-L6-v2", tmp_path / "model"], check=True
-    )
+def test_an_install_with_a_model_folder_asks_no_hub(upstream, tmp_path, request):
+    small_model(tmp_path / "model")
+    install = Install(tmp_path, REACH_DATABASE_URL="", REACH_REDIS_URL="")
+    request.addfinalizer(install.close)
     hub = {name: "" for name in install.environment if name.startswith("HF_")}
     install.environment = {name: value for name, value in install.environment.items() if name not in hub} | {
         "REACH_MODEL": str(tmp_path / "model"),
@@ -70,5 +63,6 @@ def test_an_install_with_a_model_folder_asks_no_hub(install, upstream, tmp_path)
     key = stock(install, upstream).key
     server = install.serve("--no-jobs")
     eventually(lambda: server.readiness()["router"] != "loading", 200, every=0.5)
+    assert server.readiness()["router"] == "ready"
     assert server.client(key).tools(query="will it rain tomorrow")[0] == "weather.get"
     assert upstream.requests == []

@@ -22,7 +22,7 @@ from apps.console.signin import totp
 from apps.core import codec, crypto
 from apps.operations import rotation, stores
 from tests.conftest import KEPT_TABLES
-from tests.operations.support import SECRET, stock, with_stored_secret
+from tests.operations.support import SECRET, run_together, stock, with_stored_secret
 from tests.signin.support import code_for
 from tests.support.live import declared
 from tests.support.processes import Install
@@ -243,8 +243,7 @@ def test_a_move_from_sqlite_to_postgresql_and_a_rotation_there(install, upstream
         old.close()
     shutil.copy(old.folder / "home/master.key", install.folder / "home")
     assert install.environment["REACH_DATABASE_URL"].startswith("postgresql")
-    assert "ledger is intact" in install.run("restore", file, "--move")
-    install.run("masterkey", "rotate")
+    assert "ledger is intact" in run_together(install, ["restore", file, "--move"], ["masterkey", "rotate"])
     server = install.serve("--no-jobs")
     assert server.client(known.root_key).post(f"approvals/{pending['call_id']}/approve").http == 200
     assert server.client(known.key).wait(pending, user="张三")["ok"]

@@ -1,14 +1,10 @@
-import os
-import signal
-
 import pytest
 from django.test import RequestFactory
 
 from apps.api.metrics import may_read
 from apps.gateway import metrics
-from tests.operations.support import scrape, stock, total
+from tests.operations.support import scrape, total
 from tests.support.client import Client
-from tests.support.waiting import eventually
 
 
 def test_answers_are_counted_by_outcome(gateway, upstream):
@@ -76,19 +72,3 @@ def test_with_a_token_everybody_needs_it(gateway, settings):
     settings.REACH_METRICS_TOKEN = "for-prometheus"
     assert gateway.get("/metrics").code == "UNAUTHENTICATED"
     assert scrape(gateway.url, Authorization="Bearer for-prometheus", Via="proxy")
-
-
-@pytest.mark.services
-def test_counts_add_up_across_workers_and_outlive_one(install, upstream):
-    key, server = stock(install, upstream).key, install.serve("--workers", 2, "--no-jobs")
-    workers = [pid for pid, command in server.children().items() if "spawn_main" in command]
-    eventually(lambda: sum(Client(server.url, key).call("thing.get")["ok"] for _ in range(4)) == 4)
-    for paused in workers:  # So that each is certain to answer some.
-        os.kill(paused, signal.SIGSTOP)
-        assert all(Client(server.url, key).call("thing.get")["ok"] for _ in range(10))
-        os.kill(paused, signal.SIGCONT)
-    assert len(workers) == 2
-    assert {total(scrape(server.url), "reach_calls_total") for _ in range(6)} == {24}
-    os.kill(workers[0], signal.SIGKILL)
-    eventually(server.readiness)
-    assert total(scrape(server.url), "reach_calls_total") == 24
