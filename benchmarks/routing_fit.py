@@ -92,6 +92,7 @@ def evidence(data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             "kinship": index.akin(reading),
             "words": lexicon.words.scores(intent.wording.words),
             "synonyms": lexicon.synonyms.scores(intent.wording.synonyms),
+            "name": lexicon.named(intent.subject),
         }
         top = best(raw["meaning"] + 0.2 * raw["words"], 20)
         is_meant = top == lexicon.rows.get(row["expect"])

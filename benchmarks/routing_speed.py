@@ -28,7 +28,7 @@ def report(label: str, seconds: list[float]) -> None:
 async def time_router(data: Dataset) -> None:
     router = Router()
     router.start()
-    for spaces, size in enumerate((30, 1000, len(data.cards))):
+    for size, ending in ((30, "?"), (1000, "!"), (len(data.cards), "")):
         cards = dict(islice(data.cards.items(), size))
         allowed, began = frozenset(cards), time.perf_counter()
         router.update(cards)
@@ -36,7 +36,7 @@ async def time_router(data: Dataset) -> None:
         print(f"{size} points were ready in {time.perf_counter() - began:.1f} s")
         seconds = []
         for row in data.queries:
-            unseen, began = row["intent"] + " " * spaces, time.perf_counter()  # Past the cache.
+            unseen, began = row["intent"] + ending, time.perf_counter()  # Past the cache.
             await router.decide(unseen, row["params"], allowed)
             seconds.append(time.perf_counter() - began)
         report(f"Router.decide, {size} points, with parameters", seconds)

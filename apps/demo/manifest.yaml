@@ -187,7 +187,7 @@ reachpoints:
   - name: shipment.track
     system: storefront
     description: Where an order's parcel is, and whether it has been delivered.
-    examples: [where is my package, 我的快递到哪了]
+    examples: [where is my package, where is my order, 我的快递到哪了]
     params_schema: *one_order
     endpoint: {method: GET, path: "/orders/{order_id}/shipment"}
     response: {summary: "The parcel of {params.order_id} is {state}, at {place}."}

@@ -15,13 +15,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from apps.routing.arrays import Floats, unit
-from apps.routing.lexical import THESAURUS, glossed
+from apps.routing.lexical import IDENTIFIER, THESAURUS, glossed
 
 EXPORT_FORMAT = 2  # Raise it when export.py would give other vectors.
 LONGEST_INPUT = 2000  # Characters; more than the model reads, and it bounds the tokenizer's work.
 Role = Literal["query", "document"]
-# To the model, "refund order SO-1002" is nearer to "status of order SO-1002" than to "refund order".
-_IDENTIFIER = re.compile(r"\b(?:[A-Z]{1,8}[-_]\d|[A-Za-z]{1,8}[-_]?\d{3}|\d{4})[\w-]*|#\d+|\*\*\*", re.ASCII)
 
 
 class ModelError(Exception):
@@ -51,14 +49,14 @@ class Encoder:
 
     def identity(self, role: Role) -> str:
         """Changes whenever a text's vector would."""
-        wording = hashlib.sha256(THESAURUS.read_bytes() + _IDENTIFIER.pattern.encode()).hexdigest()[:8]
+        wording = hashlib.sha256(THESAURUS.read_bytes() + IDENTIFIER.pattern.encode()).hexdigest()[:8]
         return f"{self.folder.name}/{wording if role == 'query' else role}"
 
     def prompted(self, text: str, role: Role) -> str:
         """The text as the model wants it for this role."""
         text = text[:LONGEST_INPUT]
         if role == "query":
-            text = glossed(" ".join(_IDENTIFIER.sub(" ", text).split()) or text)
+            text = glossed(" ".join(IDENTIFIER.sub(" ", text).split()) or text)
         return self._prompts[role] + text
 
     def encode(self, prompted: str) -> Floats:

@@ -114,7 +114,7 @@ class Contest:
 
     def result(self, tuning: Tuning) -> Result:
         rows, barred = self.rows, self._barred
-        present, confidence = chances(self.signals()) if len(rows) else (0, 0)
+        present, confidence = chances(self.signals()) if len(rows) and self._scores.intent.has_words else (0, 0)
         verdict: Verdict = "ambiguous" if len(rows) and present >= tuning.no_match_below else "no_match"
         if len(barred) and not (self._values[barred[0]] - self._values[rows[:1]] < FORBIDDEN_HANDICAP).any():
             level = np.zeros(len(rows), np.float32)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from apps.routing.arrays import Floats, unit
-from apps.routing.lexical import Bag, Bm25, change_asked, concepts
+from apps.routing.grammar import change_asked, orders_a_deed, subject
+from apps.routing.lexical import Bag, Bm25, concepts
 from apps.routing.lexicon import Lexicon, Wording
 from apps.routing.phrasebook import Phrasebook, Reading, common_wording
 
@@ -22,11 +23,15 @@ class Intent:
     wording: Wording
     reading: Reading
     change: Bag  # The verb, if it orders a change.
+    orders_a_deed: bool
+    subject: frozenset[str]
+    has_words: bool  # The model gives "???" a meaning too.
 
     @classmethod
     def of(cls, text: str, embedding: Floats, phrasebook: Phrasebook) -> "Intent":
         wording = Wording.of(text)
-        return cls(wording, phrasebook.read(embedding, wording.both), Bag.of(concepts(change_asked(text))))
+        reading, change = phrasebook.read(embedding, wording.both), Bag.of(concepts(change_asked(text)))
+        return cls(wording, reading, change, orders_a_deed(text), subject(text), any(map(str.isalpha, text)))
 
 
 class Index:

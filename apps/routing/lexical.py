@@ -32,12 +32,9 @@ STOP_WORDS = frozenset(
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _RUNS = re.compile(rf"([{_HAN}]+)|([^\W\d_{_HAN}]+)")
 _HAN_PAIR = re.compile(rf"[{_HAN}]{{2}}")
-_PARTICLES = re.compile("[的了吗呢吧啊呀我你您]|帮忙?|一下|一个|这个|那个|什么|怎么样?")
-_ORDERS_A_CHANGE = re.compile(
-    r"^\W*(?:(?:please|can you|could you|i want to|i need to|i.d like to|help me),? )*"
-    r"(delete|remove|erase|cancel|close|refund|change|modify|edit|update(?! me| on)|approve|reject)\b"
-    r"|^(?:请|帮我|帮忙|给我|我要|我想)*(?:把.{1,30}?)?(删除|删掉|取消|撤销|关闭|修改|更改|驳回)(?!了|的)"
-)
+PARTICLES = re.compile("[的了吗呢吧啊呀我你您]|帮忙?|一下|一个|这个|那个|什么|怎么样?")
+# To the model, "refund order SO-1002" is nearer to "status of order SO-1002" than to "refund order".
+IDENTIFIER = re.compile(r"\b(?:[A-Z]{1,8}[-_]\d|[A-Za-z]{1,8}[-_]?\d{3}|\d{4})[\w-]*|#\d+|\*\*\*", re.ASCII)
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _local = threading.local()  # a stemmer is not safe to share between threads
 
@@ -47,25 +44,25 @@ def spaced(identifier: str) -> str:
     return re.sub(r"[._\-]+", " ", _CAMEL_CASE.sub(" ", identifier))
 
 
-def _stems(words: list[str]) -> list[str]:
+def stems(words: list[str]) -> list[str]:
     if not hasattr(_local, "stemmer"):
         _local.stemmer = Stemmer.Stemmer("english")
     return list(_local.stemmer.stemWords(words))
 
 
 @cache
-def _thesaurus() -> dict[str, list[str]]:
+def thesaurus() -> dict[str, list[str]]:
     """The groups of each Chinese word, English stem and pair of stems."""
     groups: dict[str, list[str]] = {}
     for line in THESAURUS.read_text("utf-8").splitlines():
         if not line.startswith("#"):
             words = line.split()
-            for key in {" ".join(_stems(word.split("_"))) for word in words}:
+            for key in {" ".join(stems(word.split("_"))) for word in words}:
                 groups.setdefault(key, []).append(f"~{words[0]}")
     return groups
 
 
-def _runs(text: str) -> tuple[list[str], list[str]]:
+def runs(text: str) -> tuple[list[str], list[str]]:
     """The runs of Chinese characters, and the words of every other script."""
     plain = _CAMEL_CASE.sub(" ", unicodedata.normalize("NFKC", text)).lower()
     found = _RUNS.findall(plain)
@@ -74,9 +71,9 @@ def _runs(text: str) -> tuple[list[str], list[str]]:
 
 def terms(text: str) -> Counter[str]:
     """The stems, characters and character pairs of a text."""
-    runs, words = _runs(text)
-    found = Counter(_stems([word for word in words if word not in STOP_WORDS]))
-    for han in _PARTICLES.sub(" ", " ".join(runs)).split():
+    chinese, words = runs(text)
+    found = Counter(stems([word for word in words if word not in STOP_WORDS]))
+    for han in PARTICLES.sub(" ", " ".join(chinese)).split():
         found.update(han)
         found.update(map("".join, pairwise(han)))
     return found
@@ -84,21 +81,21 @@ def terms(text: str) -> Counter[str]:
 
 def concepts(text: str) -> Counter[str]:
     """The thesaurus groups that a text mentions, in either language."""
-    runs, words = _runs(text)
-    stems = _stems(words)
-    keys = [*stems, *map(" ".join, pairwise(stems))]
-    for han in runs:
+    chinese, words = runs(text)
+    keys = stems(words)
+    keys += list(map(" ".join, pairwise(keys)))
+    for han in chinese:
         keys += [han[at : at + n] for n in (1, 2, 3, 4) for at in range(len(han) - n + 1)]
-    groups = _thesaurus()
+    groups = thesaurus()
     return Counter(group for key in keys for group in groups.get(key, ()))
 
 
 def glossed(text: str) -> str:
     """With the English for its Chinese words of business, which a small model does not know well."""
-    groups = _thesaurus()
+    groups = thesaurus()
     found = [
         groups[word][0][1:].replace("_", " ")
-        for han in ([] if text.isascii() else _runs(text)[0])
+        for han in ([] if text.isascii() else runs(text)[0])
         for at in range(len(han) - 1)
         if (word := next((key for n in (4, 3, 2) if (key := han[at : at + n]) in groups), ""))
     ]
@@ -107,12 +104,6 @@ def glossed(text: str) -> str:
 
 def is_chinese(text: str) -> bool:
     return not text.isascii() and _HAN_PAIR.search(text) is not None
-
-
-def change_asked(text: str) -> str:
-    """The verb of an intent that plainly orders a change, such as "cancel my order"; else nothing."""
-    found = _ORDERS_A_CHANGE.search(text.lower())
-    return (found[1] or found[2]) if found else ""
 
 
 class Bag(NamedTuple):

@@ -2,20 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from apps.core.shapes import Shape
 from apps.routing.arrays import Floats, Rows
 from apps.routing.cards import LONGEST_TEXT, Card
-from apps.routing.lexical import Bag, Bm25, concepts, is_chinese, terms
+from apps.routing.grammar import subject
+from apps.routing.lexical import Bag, Bm25, concepts, is_chinese, spaced, terms
 from apps.routing.phrasebook import bag, common_wording
 
 MOST_KEYS = 64
+NO_ROWS = np.empty(0, np.intp)
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Entry:
     wording: Wording
     not_for: Wording | None
     keys: dict[str, bool]  # Whether each is required.
+    subject: frozenset[str]  # Of its name.
 
     @classmethod
     def of(cls, card: Card) -> "Entry":
@@ -46,8 +50,9 @@ class Entry:
         needed = shape.required - shape.defaults.keys()
         keys = {_folded(name): name in needed for name in (*shape.properties, *needed)}
         own = replace(Wording.of(card.wording), both=bag(card.headline))
+        named = subject(spaced(card.name))
         if not card.not_for:
-            return cls(card, own, None, keys)
+            return cls(card, own, None, keys, named)
         # "Not for cancelling an order" must not count the word "order" against order.get.
         said = Wording.of(card.not_for[:LONGEST_TEXT])
         not_for = Wording(
@@ -56,7 +61,7 @@ class Entry:
             said.both.without(own.both),
             said.is_chinese,
         )
-        return cls(card, own, not_for, keys)
+        return cls(card, own, not_for, keys, named)
 
 
 def _folded(key: str) -> str:
@@ -67,6 +72,14 @@ def keys_of(params: Mapping[str, object] | None) -> frozenset[str]:
     """Only the names of parameters steer routing: a bad value must not send a call elsewhere."""
     stated = [key for key, value in (params or {}).items() if value is not None]
     return frozenset(map(_folded, stated[:MOST_KEYS]))
+
+
+def _rows_by(keys_of_rows: Iterable[Iterable[Key]]) -> dict[Key, Rows]:
+    found = defaultdict(list)
+    for row, keys in enumerate(keys_of_rows):
+        for key in keys:
+            found[key].append(row)
+    return {key: np.array(rows) for key, rows in found.items()}
 
 
 class Lexicon:
@@ -88,13 +101,23 @@ class Lexicon:
         self.words = Bm25([each.words for each in self.wordings], common_wording())
         self.synonyms = Bm25([each.synonyms for each in self.wordings], common_wording())
 
-        holders: dict[tuple[str, bool], list[int]] = defaultdict(list)
-        for row, entry in enumerate(self.entries):
-            for key in entry.keys.items():
-                holders[key].append(row)
-        self._holders = {key: np.array(rows) for key, rows in holders.items()}
+        self._holders = _rows_by(entry.keys.items() for entry in self.entries)
+        self._named = _rows_by(entry.subject for entry in self.entries)
+        self._name_sizes = np.array([len(entry.subject) or 1 for entry in self.entries], np.float32)
+        self._plain_reads = _rows_by([entry.subject] if entry.card.action == "read" else [] for entry in self.entries)
         self._required = np.array([sum(entry.keys.values()) for entry in self.entries], np.float32)
         self.view = lru_cache(maxsize=256)(partial(_view, self.names))
+
+    def named(self, about: frozenset[str]) -> Floats:
+        """The share of each point's name that an intent says."""
+        counts = np.zeros(len(self.names), np.float32)
+        for word in about & self._named.keys():
+            counts[self._named[word]] += 1
+        return counts / self._name_sizes
+
+    def reads_of(self, about: frozenset[str]) -> Rows:
+        """The reads that are named for this and nothing more, as `ticket.query` is for a ticket."""
+        return self._plain_reads.get(about, NO_ROWS) if about else NO_ROWS
 
     def fit(self, keys: frozenset[str]) -> dict[str, Floats]:
         """How well the supplied parameter names suit each point, in two measures from 0 to 1."""

@@ -59,10 +59,11 @@ class Model:
 
     def __init__(self, encoder: Encoder) -> None:
         self.encoder, self.phrasebook = encoder, Phrasebook(encoder)
-        self.understand = lru_cache(maxsize=REMEMBERED)(self._understand)
+        # By what the model reads, so intents that differ only in an identifier are encoded once.
+        self._encode = lru_cache(maxsize=REMEMBERED)(encoder.encode)
 
-    def _understand(self, text: str) -> Intent:
-        return Intent.of(text, self.encoder.encode(self.encoder.prompted(text, "query")), self.phrasebook)
+    def understand(self, text: str) -> Intent:
+        return Intent.of(text, self._encode(self.encoder.prompted(text, "query")), self.phrasebook)
 
 
 _model_in = lru_cache(maxsize=1)(lambda folder: Model(Encoder(folder)))

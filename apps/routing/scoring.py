@@ -5,14 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from apps.routing.arrays import Floats
+from apps.routing.grammar import is_lookup
 from apps.routing.index import Index, Intent, Memory
-from apps.routing.lexicon import Lexicon, Wording
+from apps.routing.lexical import Bag
+from apps.routing.lexicon import Entry, Lexicon, Wording
 from apps.routing.tuning import Tuning, fitted
 
 STATED_ACTION = 0.08
+# "Check the ticket" suits every point that mentions tickets; it means the one that is named for just that.
+NAMED_OUTRIGHT = 0.3
 # A `not_for` counts once it suits the intent nearly as well as the point itself does.
 NOT_FOR_FROM, NOT_FOR_WEIGHT = 0.85, 1.5
-TAUGHT_FROM = 0.5
+TAUGHT_FROM, REPEATED_FROM = 0.5, 1
 AGENTS_OWN = 0.7  # What an agent taught itself yields to what an owner says.
 
 
@@ -57,9 +61,16 @@ class Scores:
             if len(memory.rows):
                 found = tuning.examples * trust * memory.scores(intent, described)
                 self.examples[memory.rows] = np.maximum(self.examples[memory.rows], found)
+        self.name = tuning.words * weights["name"] * lexicon.named(intent.subject)
+        if len(outright := lexicon.reads_of(intent.subject)):
+            self.name[outright] += tuning.words * NAMED_OUTRIGHT
+            # So bare an intent is like every example that mentions its thing; only a repeat of one is evidence.
+            kept = self.examples >= REPEATED_FROM
+            kept[outright] = True
+            self.examples *= kept
         own = described[:size] + self.examples
         self.not_for = against(lexicon, own, described[size:])
-        self.said = own + self.not_for
+        self.said = own + self.name + self.not_for
 
         self.fit = lexicon.fit(keys) if keys else {}
         for name, measure in self.fit.items():
@@ -77,7 +88,7 @@ class Scores:
         return {
             "meaning": meaning,
             "everyday": float(self.dense[row]) - meaning,
-            "words": float(self.words[row]),
+            "words": float(self.words[row] + self.name[row]),
             "synonyms": float(self.synonyms[row]),
             "examples": float(self.examples[row]),
             "not_for": float(self.not_for[row]),
@@ -86,10 +97,19 @@ class Scores:
         }
 
     def is_ruled_out(self, row: int) -> bool:
-        """Whether its `not_for` suits the intent better than it does, or it only reads what is to be changed."""
-        own = self.said[row] - self.not_for[row]
+        """Whether its `not_for` suits the intent better than it does, or the intent plainly asks for something else."""
+        own = self.said[row] - self.name[row] - self.not_for[row]
         if -self.not_for[row] > NOT_FOR_WEIGHT * (1 - NOT_FOR_FROM) * max(own, 0):
             return True
-        entry, change = self.index.lexicon.entries[row], self.intent.change
-        is_unmet = len(change.without(entry.wording.synonyms).hashes) == len(change.hashes) > 0
-        return bool(is_unmet and entry.card.action == "read" and self.examples[row] < TAUGHT_FROM)
+        if self.examples[row] >= TAUGHT_FROM:
+            return False
+        entry, intent = self.index.lexicon.entries[row], self.intent
+        # Nothing but things that the thesaurus knows, and the point speaks of none of them.
+        if all(word[0] == "~" for word in intent.subject) and _is_unmet(intent.wording.synonyms, entry):
+            return True
+        is_deed_of_a_lookup = intent.orders_a_deed and is_lookup(entry.card.name)
+        return entry.card.action == "read" and (is_deed_of_a_lookup or _is_unmet(intent.change, entry))
+
+
+def _is_unmet(groups: Bag, entry: Entry) -> bool:
+    return len(groups.without(entry.wording.synonyms).hashes) == len(groups.hashes) > 0

@@ -85,6 +85,38 @@ def test_a_read_does_not_answer_an_order_to_change_something(model, routing, int
     assert router.decide_now(intent, TICKET, frozenset(["ticket.query"])).verdict != "run"
 
 
+@pytest.mark.parametrize(
+    "intent",
+    ["open a new support ticket", "assign ticket TK-1001 to Li", "帮我建一个工单", "给工单加个备注", "把工单转给张三"],
+)
+def test_a_lookup_does_not_answer_an_order_to_do_something(model, routing, intent):
+    router = routing({"ticket.query": CARDS["ticket.query"]})
+    assert router.decide_now(intent, TICKET, frozenset(["ticket.query"])).verdict != "run"
+
+
+def test_a_read_that_makes_something_answers_an_order_to_make_it(model, routing):
+    router = routing({"chart.draw": card("chart.draw", "Draws a chart of sales figures.")})
+    assert router.decide_now("create a chart of sales figures", None, frozenset(["chart.draw"])).verdict == "run"
+
+
+def test_a_point_does_not_answer_for_another_thing_that_sounds_alike(model, routing):
+    router = routing({name: CARDS[name] for name in FIVE[:2]})
+    for intent in ("查一下库存", "查一下火车票"):
+        assert router.decide_now(intent, ORDER, frozenset(FIVE[:2])).verdict != "run", intent
+
+
+def test_a_bare_request_to_see_a_thing_means_the_point_that_is_named_for_it(model, routing):
+    schema = CARDS["ticket.query"].params_schema
+    rival = card("customer.get_brief", "Who raised a ticket.", examples=["这个工单是谁提的"], params_schema=schema)
+    cards = CARDS | {rival.name: rival}
+    router, allowed = routing(cards), frozenset(cards)
+    for intent in ("查一下工单", "帮我看看工单TK-1001", "check the ticket", "get ticket TK-1001", "ticket details"):
+        assert outcome(router.decide_now(intent, TICKET, allowed)) == ("run", "ticket.query"), intent
+    assert outcome(router.decide_now("who raised this ticket", TICKET, allowed)) == ("run", rival.name)
+    told = routing(cards | {rival.name: replace(rival, examples=("check the ticket",))})
+    assert outcome(told.decide_now("check the ticket", TICKET, allowed)) == ("run", rival.name)
+
+
 def test_not_for_counts_against_a_point_and_spares_its_own_intents(model, routing):
     plain = card("status.get", "Current status and progress of a request, such as a ticket.")
     allowed, stray, own = frozenset([plain.name]), "delivery status of my order", "status of my ticket"
