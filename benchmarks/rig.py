@@ -256,7 +256,10 @@ class Gateway(Server):
         self.calls = {
             "read": self.rest({"target": "ticket.query", "params": TICKET}),
             "write": self.rest({"target": "ticket.close", "params": TICKET}, key="key-@N@"),
-            "intent": self.rest({"intent": "what is the status of the support ticket for case @N@", "params": TICKET}),
+            # The model never reads a number that stands alone, so only one inside a word makes each intent unseen.
+            "intent": self.rest(
+                {"intent": "what is the status of the support ticket for case reference@N@", "params": TICKET}
+            ),
             "slow": self.rest({"target": "archive.restore", "params": TICKET}),
             "list": self.rest(None, "discover?limit=1000"),
             "mcp": mcp,
