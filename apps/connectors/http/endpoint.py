@@ -20,10 +20,11 @@ Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 PLACES = ("path", "query", "header", "cookie", "body")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
+METHOD_OVERRIDES = frozenset({"x-http-method-override", "x-http-method", "x-method-override"})
 # These decide where a request goes, how it is framed, or who sends it.
 RESERVED_HEADERS = frozenset(
     {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "expect"}
-    | {"authorization", "proxy-authorization", "x-http-method-override"}
+    | {"authorization", "proxy-authorization", *METHOD_OVERRIDES}
 )
 MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(; ?[\w-]+=[\w.+-]+)*", re.ASCII)
 _DELIMITED = ("spaceDelimited", "pipeDelimited", "tabDelimited")

@@ -9,7 +9,7 @@ from apps.catalogue.importing.openapi.bodies import Variant
 from apps.catalogue.importing.openapi.references import listed, mapping, says
 from apps.catalogue.importing.openapi.schemas import Needs, Schemas
 from apps.catalogue.importing.wording import sentences, text_of
-from apps.connectors.http.endpoint import MEDIA_TYPE, RESERVED_HEADERS, STYLES
+from apps.connectors.http.endpoint import MEDIA_TYPE, METHOD_OVERRIDES, RESERVED_HEADERS, STYLES
 from apps.connectors.templates import PLACEHOLDER
 from apps.core import codec
 from apps.core.codec import Document
@@ -51,6 +51,8 @@ class Inputs:
                 raise Unsupported(
                     f"The parameter {parameter['name']} is in {parameter['in']}, which is no known place."
                 )
+        if any(parameter["in"] == "cookie" for parameter in parameters):  # The whole header could set any of them.
+            parameters = [p for p in parameters if (p["in"], p["name"].lower()) != ("header", "cookie")]
         for place in _PLACES[1:]:
             for parameter in (parameter for parameter in parameters if parameter["in"] == place):
                 self._add_parameter(place, parameter["name"], parameter)
@@ -100,7 +102,7 @@ class Inputs:
         media_type, media = next(iter(mapping(parameter.get("content")).items()), ("", parameter))
         source = mapping(mapping(media).get("schema"))
         if place == "header" and name.lower() in RESERVED_HEADERS | {"accept", "content-type"}:
-            if is_required and name.lower() == "x-http-method-override":
+            if is_required and name.lower() in METHOD_OVERRIDES:
                 raise Unsupported(f"It needs the header {name}, which no parameter may set.")
             if is_required and name.lower() == "accept" and (options := listed(source.get("enum"))):
                 self._endpoint["headers"]["Accept"] = text_of(next(filter(bodies.is_json, options), options[0]))
@@ -218,11 +220,13 @@ class Inputs:
         kind, stated = self._endpoint.get("body_as"), mapping(encodings.get(name))
         media_type = text_of(stated.get("contentType"))
         encoding: Document = {}
-        sources = list(self._schemas.conjuncts({"allOf": parts}))
-        items = [item for source in sources for item in self._schemas.conjuncts(source.get("items"))]
-        if kind == "multipart" and any(map(keywords.is_file, [*sources, *items])):
-            encoding, file = {"style": "file"}, _file(schema.get("description", ""))
-            schema = file if any(map(keywords.is_file, sources)) else {**schema, "type": "array", "items": _file("")}
+        sources = list(self._schemas.forms({"allOf": parts})) if kind == "multipart" else []
+        items = [item for source in sources for item in self._schemas.forms(source.get("items"))]
+        if any(map(keywords.is_file_part, items)):
+            kept = {word: schema[word] for word in ("description", "minItems", "maxItems") if word in schema}
+            encoding, schema = {"style": "file"}, {**kept, "type": "array", "items": _file("")}
+        elif any(map(keywords.is_file_part, sources)):
+            encoding, schema = {"style": "file"}, _file(schema.get("description", ""))
         elif kind and stated.keys() & {"style", "explode"}:
             encoding = self._encoding("body", name, stated, schema)
         elif kind and bodies.is_json(media_type) and schema.get("type") != "string":

@@ -60,6 +60,12 @@ def is_file(node: Document) -> bool:
     return is_raw or node.get("type") == "file" or "binary" in (node.get("format"), node.get("contentEncoding"))
 
 
+def is_file_part(node: Document) -> bool:
+    """In a multipart body, 3.1 marks a file by its media type alone."""
+    media_type = text_of(node.get("contentMediaType"))
+    return is_file(node) or (bool(media_type) and "json" not in media_type and "contentEncoding" not in node)
+
+
 def is_sensitive(node: Document) -> bool:
     return node.get("format") == "password" or says(node, "writeOnly")
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from urllib.parse import urljoin
 
 import jsonschema_rs
 
@@ -74,6 +75,11 @@ class _Reader:
             for method, operation in item.items():
                 if method.lower() in METHODS:
                     yield method.upper(), path, item, mapping(operation)
+                elif method == "additionalOperations" or mapping(operation).keys() & {"operationId", "responses"}:
+                    for name in mapping(operation) if method == "additionalOperations" else [method]:
+                        self._offer.skipped.append(
+                            Skipped(f"{name.upper()} {path}", f"The method {name} is never sent.")
+                        )
 
     def _operation(self, method: str, path: str, item: Document, operation: Document) -> Operation:
         if method in ("TRACE", "QUERY"):
@@ -101,6 +107,8 @@ class _Reader:
 
     def _path_prefix(self, server: str) -> tuple[str, list[str]]:
         """For an operation that names a server of its own."""
+        if server.startswith("/") and is_whole(self._base):
+            server = urljoin(self._base, server)
         if not server or f"{server}/".startswith(f"{self._base}/"):
             return server.removeprefix(self._base), []
         if self._url in ("", self._base):

@@ -36,10 +36,17 @@ class References:
                 f"The $ref {reference} is outside the document, and nothing is fetched. Bundle it into one file."
             )
         if reference not in self._targets:
-            self._targets[reference] = resolve(self._document, reference)
+            self._targets[reference] = self._find(reference)
         if not isinstance(target := self._targets[reference], dict):
             raise Unsupported(f"The $ref {reference} points to nothing in the document.")
         return target
+
+    def _find(self, reference: str) -> Any:
+        """`resolve` knows neither where a document keeps its schemas, nor the schema `true` from a missing one."""
+        if reference != "#" and not reference.startswith("#/"):
+            return resolve({"$defs": mapping(self._document.get("components")).get("schemas")}, reference)
+        parent, _, name = reference.rpartition("/")
+        return {} if mapping(resolve(self._document, parent)).get(name) is True else resolve(self._document, reference)
 
     def follow(self, node: Any) -> Document:
         """The node itself, or what it refers to under the keys that stand beside the `$ref`."""

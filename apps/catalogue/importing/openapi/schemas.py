@@ -1,7 +1,7 @@
 """A document's schemas as self-contained JSON Schema. Each named one is converted once, however many use it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -99,20 +99,26 @@ class Schemas:
     def as_base_of(self, child: Document, base: Any) -> Any:
         """A base that lists its own children as alternatives would send a validator round in circles."""
         target = self.references.follow(base)
-        options = (option for word in _ALTERNATIVES for option in listed(target.get(word)))
-        if any(self.references.follow(option).get("allOf") is child["allOf"] for option in options):
+        if any(self.references.follow(option).get("allOf") is child["allOf"] for option in _options(target)):
             return {word: value for word, value in target.items() if word not in _ALTERNATIVES}
         return base
 
     def conjuncts(self, node: Any) -> Iterator[Document]:
         """The schema, and all that it takes in through `$ref` and `allOf`."""
+        return self._walk(node, lambda _: [])
+
+    def forms(self, node: Any) -> Iterator[Document]:
+        """Its conjuncts, and those of its alternatives."""
+        return self._walk(node, _options)
+
+    def _walk(self, node: Any, further: Callable[[Document], list[Any]]) -> Iterator[Document]:
         pending, seen = [node], set()
         while pending:
             part = mapping(pending.pop())
             if id(part) not in seen:
                 seen.add(id(part))
                 yield part
-                pending += reversed(listed(part.get("allOf")))
+                pending += [*further(part), *reversed(listed(part.get("allOf")))]
                 pending += [self.references.target(reference)] if (reference := reference_in(part)) else []
 
     def read_only_in(self, node: Document) -> frozenset[str]:
@@ -124,11 +130,8 @@ class Schemas:
         )
 
     def is_sensitive(self, node: Any) -> bool:
-        parts = list(self.conjuncts(node))
-        inner = [
-            p for part in parts for p in (part.get("items"), *listed(part.get("anyOf")), *listed(part.get("oneOf")))
-        ]
-        return any(map(keywords.is_sensitive, [*parts, *(self.references.follow(part) for part in inner if part)]))
+        """Also a list or a map of secrets, whose members have no name of their own to be masked by."""
+        return any(map(keywords.is_sensitive, self._walk(node, _members)))
 
     def _use(self, reference: str, needs: Needs) -> Document:
         if not self._is_small(reference):
@@ -216,6 +219,16 @@ def required_in(node: Document) -> list[str]:
     """With those that say `required: true` of themselves, as JSON Schema once had it."""
     flagged = (name for name, child in mapping(node.get("properties")).items() if says(mapping(child), "required"))
     return list(dict.fromkeys([*map(str, listed(node.get("required"))), *flagged]))
+
+
+def _options(node: Document) -> list[Any]:
+    return [option for word in _ALTERNATIVES for option in listed(node.get(word))]
+
+
+def _members(node: Document) -> list[Any]:
+    """Its alternatives, and what it holds under no fixed name."""
+    held = [node.get("items"), node.get("additionalProperties"), *mapping(node.get("patternProperties")).values()]
+    return [*_options(node), *listed(node.get("prefixItems")), *listed(node.get("items")), *filter(None, held)]
 
 
 def _together(base: Document, beside: Document) -> Document:

@@ -1,0 +1,59 @@
+"""Spellings that generators and people use, and that the plainest documents do not."""
+
+import pytest
+
+from tests.importing.support import TEXT, body, fields, offer_of, openapi, operation, parameter, point_of, ref, reply
+from tests.importing.test_encodings import FILE, MULTIPART, getting, parts, posting, sent
+
+PASSWORD, NULL = {"type": "string", "format": "password"}, {"type": "null"}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "object", "additionalProperties": PASSWORD},
+        {"type": "object", "patternProperties": {"^a": PASSWORD}},
+        {"anyOf": [{"type": "array", "items": PASSWORD}, NULL]},
+        {"type": "array", "items": {"allOf": [PASSWORD]}},
+        {"type": "array", "prefixItems": [TEXT, PASSWORD]},
+    ],
+)
+def test_a_list_or_a_map_of_secrets_is_sensitive(schema):
+    run = operation(requestBody=body(fields(sent=schema, plain=TEXT)), responses=reply(fields(answered=schema)))
+    assert point_of(openapi({"/x": {"post": run}}))["sensitive_fields"] == ["answered", "sent"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"anyOf": [FILE, NULL]}, "hello"),
+        ({"anyOf": [{"type": "array", "items": FILE}, NULL]}, ["hello"]),
+        ({"type": "string", "contentMediaType": "image/png"}, "hello"),
+    ],
+)
+def test_an_optional_or_a_typed_file_is_sent_as_a_file(schema, value):
+    request = sent(posting(body(fields(photo=schema), MULTIPART)), {"photo": value})
+    assert parts(request) == [("photo", "photo", "application/octet-stream", b"hello")]
+
+
+def test_a_reference_may_name_an_anchor_or_the_schema_true():
+    run = operation(requestBody=body(fields(code={"$ref": "#code"}, anything=ref("Anything"))))
+    document = openapi({"/x": {"post": run}}, {"Code": {"$anchor": "code", **TEXT}, "Anything": True}, "3.1.0")
+    assert point_of(document)["params_schema"]["properties"] == {"code": TEXT, "anything": {}}
+
+
+def test_a_relative_server_is_on_the_documents_host():
+    item = {"servers": [{"url": "/v1/files"}], "get": operation()}
+    document = openapi({"/x": item}, servers=[{"url": "https://shop.example/v1"}])
+    assert point_of(document)["endpoint"]["path"] == "/files/x"
+
+
+def test_an_unknown_method_is_listed():
+    item = {"get": operation(), "link": operation("link"), "additionalOperations": {"COPY": {}}, "x-owner": {"a": 1}}
+    assert [skipped.operation for skipped in offer_of(openapi({"/x": item})).skipped] == ["LINK /x", "COPY /x"]
+
+
+@pytest.mark.parametrize("header", ["X-HTTP-Method", "X-Method-Override", "Cookie"])
+def test_no_header_parameter_changes_the_method_or_a_cookie_parameter(header):
+    point = point_of(getting(parameter(header, "header"), parameter("theme", "cookie")))
+    assert list(point["params_schema"]["properties"]) == ["theme"]
