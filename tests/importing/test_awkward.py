@@ -57,3 +57,21 @@ def test_an_unknown_method_is_listed():
 def test_no_header_parameter_changes_the_method_or_a_cookie_parameter(header):
     point = point_of(getting(parameter(header, "header"), parameter("theme", "cookie")))
     assert list(point["params_schema"]["properties"]) == ["theme"]
+
+
+def test_bases_that_double_at_each_level_are_not_spread():
+    schemas = {f"S{n}": {"allOf": [ref(f"S{n + 1}")] * 2} for n in range(12)} | {"S12": fields(a=TEXT)}
+    point = point_of(openapi({"/x": {"post": operation(requestBody=body(ref("S0")))}}, schemas))
+    assert list(point["params_schema"]["properties"]) == ["body"]
+
+
+def test_a_post_without_a_body_has_no_content_type(gateway, upstream, run_import):
+    run_import(openapi({"/x": {"post": operation()}}), "--activate")
+    assert gateway.call("shop.run", {})["ok"]
+    assert (upstream.last.body, upstream.last.headers.get("Content-Type")) == (b"", None)
+
+
+def test_json_output_suits_any_terminals_encoding(run_import):
+    printed = run_import(openapi({"/工单": {"get": operation()}}))
+    assert printed.out.isascii()
+    assert printed["imported"][0]["path"] == "/工单"

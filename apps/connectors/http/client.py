@@ -115,7 +115,15 @@ class HttpClient:
         timeout = aiohttp.ClientTimeout(connect=patience, ceil_threshold=float("inf"))
         try:
             async with self._session(may_resend).request(
-                method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout, ssl=self._context
+                method,
+                url,
+                headers=headers,
+                data=body,
+                allow_redirects=False,
+                timeout=timeout,
+                ssl=self._context,
+                # aiohttp would label a POST without a body as binary, which strict servers refuse.
+                skip_auto_headers=("Content-Type",) if body is None and method != "GET" else None,
             ) as response:
                 content = await _read(response)
                 media_type = response.content_type if "Content-Type" in response.headers else ""

@@ -1,7 +1,9 @@
 """A request body's media type, and its top-level fields."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from apps.catalogue.importing.offers import Unsupported
@@ -11,6 +13,7 @@ from apps.catalogue.importing.openapi.schemas import Schemas, required_in
 from apps.core.codec import Document
 
 MOST_VARIANTS = 64
+MOST_PARTS = 2000  # Bases that share their own bases are met once for each way to them.
 # Best first. A merge patch is an object, as these schemas say, and a JSON Patch is a list.
 _KINDS = [
     (re.compile(pattern), kind)
@@ -72,7 +75,7 @@ class _NotFlat(Exception):
 def variants_of(node: Any, schemas: Schemas) -> list[Variant]:
     """Empty if the body is no object with named fields."""
     try:
-        variants = _variants(mapping(node), schemas, ())
+        variants = _variants(mapping(node), schemas, (), count())
     except _NotFlat:
         return []
     for variant in variants:
@@ -83,14 +86,14 @@ def variants_of(node: Any, schemas: Schemas) -> list[Variant]:
     return variants if any(variant.fields or variant.others is False for variant in variants) else []
 
 
-def _variants(node: Document, schemas: Schemas, above: tuple[int, ...]) -> list[Variant]:
+def _variants(node: Document, schemas: Schemas, above: tuple[int, ...], visits: Iterator[int]) -> list[Variant]:
     if id(node) in above:
         return [Variant()]
     if (types := keywords.types_of(node)) and "object" not in types:
         if types == ["null"]:
             return []
         raise _NotFlat
-    if "patternProperties" in node:
+    if "patternProperties" in node or next(visits) > MOST_PARTS:
         raise _NotFlat
     above += (id(node),)
     fields = {name: [child] for name, child in mapping(node.get("properties")).items()}
@@ -101,7 +104,7 @@ def _variants(node: Document, schemas: Schemas, above: tuple[int, ...]) -> list[
         *([base] for base in bases),
         *filter(None, (listed(node.get(word)) for word in ("oneOf", "anyOf"))),
     ]:
-        choices = [choice for option in options for choice in _variants(mapping(option), schemas, above)]
+        choices = [choice for option in options for choice in _variants(mapping(option), schemas, above, visits)]
         variants = [variant + choice for variant in variants for choice in choices]
         if len(variants) > MOST_VARIANTS:
             raise _NotFlat

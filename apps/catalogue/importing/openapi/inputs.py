@@ -223,7 +223,7 @@ class Inputs:
         sources = list(self._schemas.forms({"allOf": parts})) if kind == "multipart" else []
         items = [item for source in sources for item in self._schemas.forms(source.get("items"))]
         if any(map(keywords.is_file_part, items)):
-            kept = {word: schema[word] for word in ("description", "minItems", "maxItems") if word in schema}
+            kept = {word: rule for word, rule in schema.items() if word in ("description", "minItems", "maxItems")}
             encoding, schema = {"style": "file"}, {**kept, "type": "array", "items": _file("")}
         elif any(map(keywords.is_file_part, sources)):
             encoding, schema = {"style": "file"}, _file(schema.get("description", ""))
