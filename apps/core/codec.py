@@ -1,6 +1,7 @@
 """JSON in and out. msgspec keeps integers of any size exact and writes decimals as strings."""
 
 import math
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -16,6 +17,17 @@ class _LongNumber(float):
     literal: str
 
 
+class _SmallDecimal(Decimal):
+    def __str__(self) -> str:
+        return f"{self:f}"
+
+
+def decimal(value: Decimal | str) -> Decimal:
+    """The same number, written 0.00000001 where Python would write 1E-8."""
+    number = Decimal(value)
+    return _SmallDecimal(number) if "E-" in str(number) else number
+
+
 def _number(literal: str) -> float:
     if math.isinf(value := float(literal)):
         raise ValueError("Number out of range")
@@ -26,7 +38,9 @@ def _number(literal: str) -> float:
     return exact
 
 
-def _as_read(value: Any) -> msgspec.Raw:
+def _as_read(value: Any) -> msgspec.Raw | str:
+    if isinstance(value, _SmallDecimal):
+        return str(value)
     if not isinstance(value, _LongNumber):
         raise TypeError(f"{type(value).__name__} is not a JSON value")
     return msgspec.Raw(value.literal)

@@ -17,6 +17,7 @@ from apps.calls.models import State
 from apps.connectors import failures
 from apps.connectors.base import Pending
 from apps.connectors.failures import SystemFailure
+from apps.connectors.flow.progress import last_account
 from apps.core.call import Request
 from apps.core.codec import Document
 from apps.core.envelope import Envelope, failure
@@ -74,7 +75,9 @@ class Resumer:
             metrics.count_resumed(row.agent, row.target, envelope)
 
     async def _give_up(self, row: stored.Call, cause: str) -> None:
-        await self._conclude(row, finishing.in_doubt(row.frozen["is_idempotent"], failures.no_answer(cause)))
+        error = finishing.in_doubt(row.frozen["is_idempotent"], failures.no_answer(cause))
+        error.extra |= last_account(row.progress) if row.sealed_progress else {}
+        await self._conclude(row, error)
 
     async def _thaw(self, row: stored.Call) -> tuple[Call, bool]:
         """The call as it was frozen, and whether its version was retired. It has no point if its address changed."""

@@ -9,9 +9,12 @@ import pytest
 from apps.access import keys
 from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
+from apps.calls.models import Call, State
 from apps.connectors.base import Reply
 from apps.connectors.http.connector import HttpConnector
 from apps.core.errors import Invalid
+from apps.core.threads import in_store
+from apps.gateway import resumer
 from tests.connectors.support import point, system
 from tests.support.live import declared
 from tests.support.processes import Install
@@ -218,6 +221,23 @@ def test_its_action_is_that_of_its_strongest_step_and_faults_are_refused_on_save
     ]:
         with pytest.raises(Invalid, match=complaint):
             flow(*steps, **more)
+
+
+def test_a_flow_that_is_given_up_lists_its_steps(gateway, flow, monkeypatch):
+    gateway.apply(reachpoints=[points()[2] | {"approval": {"required": 1}}])
+    paused = flow(ORDER, REFUND, NOTIFY)()
+    monkeypatch.setattr(resumer, "LONGEST_FOLLOWED_S", 0)
+    ended = gateway.wait(paused)
+    assert (ended.code, ended["partly_done"]) == ("OUTCOME_UNKNOWN", True)
+    assert account(ended) == [("order", "succeeded", False), ("refund", "succeeded", True), ("notify", "unknown", None)]
+
+
+def test_a_flow_can_be_taken_up_from_its_first_read(upstream, flow):
+    async def look(_):
+        return {"total": 40, "state": await in_store(lambda: Call.objects.get(target="order.settle").state)}
+
+    upstream.on("/order", look)
+    assert flow(ORDER, REFUND)()["data"]["order"]["state"] == State.RUNNING
 
 
 @pytest.mark.services  # Four real processes: too slow for `make test`.

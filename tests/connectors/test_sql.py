@@ -6,7 +6,9 @@ import pytest
 from django.db import connection
 from yarl import URL
 
+from apps.connectors.sql import postgresql
 from apps.connectors.sql.connector import SqlConnector
+from apps.connectors.sql.rows import collect
 from apps.connectors.sql.statement import MYSQL, POSTGRESQL, SQLITE, Statement
 from apps.connectors.testing import ConnectorKit, Scenario, unused_port
 from apps.core.errors import Invalid
@@ -156,7 +158,15 @@ def test_postgresql_values(sql):
     values = {
         "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",
         "12345678901234567890.10": "12345678901234567890.10",
-        "0::numeric(20, 8)": "0",
+        "0::numeric(20, 8)": "0.00000000",
+        "0.00000001": "0.00000001",
+        "concat('%', :word, :absent, '%')": "%a%",
+        "json_build_object('k', :word)": {"k": "a"},
+        "(:absent) is null": True,
+        ":doc::jsonb -> :word is not null": True,
+        ":size * :size": 250_000,
+        "cast(:tags as varchar(5)[])": ["a", "b"],
+        "array['b'] && :tags": True,
         "date '2026-03-31'": "2026-03-31",
         "timestamp '2026-03-31 09:30'": "2026-03-31T09:30:00",
         "date 'infinity'": "infinity",
@@ -171,8 +181,56 @@ def test_postgresql_values(sql):
         "$q$ :x; $q$": " :x; ",
     }
     columns = ", ".join(f"{source} as c{number}" for number, source in enumerate(values))
-    read = sql(f"select {columns}", {"doc": "object", "amount": "number", "tags": "array"}, {"one": True})
-    assert list(read(doc={"a": []}, amount=19.99, tags=["a", "b"])["data"].values()) == list(values.values())
+    types = {"doc": "object", "amount": "number", "tags": "array", "word": "string", "absent": "string"}
+    read = sql(f"select {columns}", types | {"size": "integer"}, {"one": True})
+    for _ in range(2):
+        answer = read(doc={"a": []}, amount=19.99, tags=["a", "b"], word="a", size=500)
+        assert list(answer["data"].values()) == list(values.values())
+
+
+@only("postgresql")
+def test_a_number_inside_json_keeps_its_digits(sql):
+    read = sql("""select '{"a": 12345678901234567.891}'::jsonb j""", None, {"one": True}, response={"summary": "{j.a}"})
+    assert read()["summary"] == "12345678901234567.891"
+
+
+@only("postgresql")
+def test_a_read_stays_read_only_when_its_parameter_is_typed_anew(sql, shop):
+    assert sql("update orders set customer = concat(:who, '') returning id", {"who": "string"})(who="x").code
+    assert shop.run("select count(*) from orders where customer = 'x'") == [(0,)]
+
+
+@only("postgresql")
+def test_a_write_returns_its_first_rows_and_is_done_whole(sql, shop, monkeypatch):
+    held = []
+    monkeypatch.setattr(postgresql, "collect", lambda *args: (collect(*args), held.append(args[1].pgresult.ntuples))[0])
+    statement = "insert into orders select i, concat(:who, i), 1 from generate_series(4, 5000) i returning id"
+    answer = sql(statement, {"who": "string"}, {"max_rows": 2}, action="write")(who="cy")
+    assert (ids(answer), answer["truncated"][0]["more"], len(shop.ids())) == ([4, 5], True, 5000)
+    assert held == [postgresql.ROWS_AT_A_TIME]
+    moved = "with gone as (delete from orders where id > 3 returning id) update orders set total = 0 where id = 0"
+    answer = sql(moved, action="write")()
+    assert (answer["data"], answer.get("notices"), shop.ids()) == ([{"rows_affected": 0}], None, [1, 2, 3])
+
+
+@pytest.mark.parametrize("shop", SERVERS, indirect=True)
+def test_a_tiny_decimal_is_written_in_full_and_is_still_a_number(gateway, sql):
+    assert sql("select 0.00000002 as rate", endpoint={"one": True})()["data"] == {"rate": "0.00000002"}
+    more = {"context": {"fx": {"target": "db.run"}}, "bind": {"sql.rate": "context.fx.rate"}}
+    point(gateway, "db.use", "db", {"statement": "select :rate + 1 as more"}, {"amount": "number"}, **more)
+    rule = {"name": "cap", "target": "db.use", "when": "params.amount > context.fx.rate", "effect": "deny"}
+    gateway.apply(policies=[rule])
+    assert gateway.call("db.use", {"amount": 1e-8})["data"] == [{"more": "1.00000002"}]
+    assert gateway.call("db.use", {"amount": 3e-8}).code == "POLICY_DENIED"
+
+
+@only("mysql")
+def test_a_procedure_that_commits_and_then_fails_is_unknown(sql, shop):
+    body = f"{INSERT}; if keeps then commit; end if; signal sqlstate '45000' set message_text = 'No.';"
+    shop.run(f"create procedure pay(keeps bool) begin {body} end")
+    pay = sql("call pay(:keeps)", {"keeps": "boolean"}, action="write")
+    assert (pay(keeps=False).code, shop.ids()) == ("UPSTREAM_REJECTED", [1, 2, 3])
+    assert (pay(keeps=True).code, shop.ids()) == ("OUTCOME_UNKNOWN", [1, 2, 3, 4])
 
 
 @only("mysql")
@@ -185,6 +243,8 @@ def test_mysql_values(sql):
 def test_what_a_rollback_cannot_undo_is_unknown(sql, shop):
     shop.run("alter table orders engine = MyISAM")
     assert sql(f"{INSERT}, (1, 'twin', 1)", action="write")().code == "OUTCOME_UNKNOWN"
+    several = sql("update orders set total = 0", endpoint={"one": True}, action="write")()
+    assert several.code == "OUTCOME_UNKNOWN" and "Nothing was changed" not in several["error_message"]
     assert shop.ids() == [1, 2, 3, 4]
 
 
@@ -291,6 +351,9 @@ def test_faulty_statements_are_refused_on_save(gateway):
     system(gateway, "db", "sql", url="sqlite:////tmp/never-opened.db")
     for statement, complaint in {
         "select 1; delete from orders": "one statement",
+        "/*!set statement tx_read_only=0 for*/ delete from orders": "comment that is run",
+        "update orders set id = 1 /* /* */ ' */; commit; --'": "inside another",
+        "select * from orders into /**/ outfile '/tmp/x'": "may not write a file",
         "attach '/tmp/x' as x": "must begin with",
         "select * from orders where id = :idd": r":idd, which is no parameter.*id",
         "select * from orders where id = ?": "as :name",
@@ -313,6 +376,7 @@ def test_faulty_statements_are_refused_on_save(gateway):
             "select $1::text, b[1:n], ':a b', E'\\':a' /* :a; */",
         ),
         (MYSQL, "select '5%', `:a`, @x:=:a # :a", "select '5%%', `:a`, @x:=%s # :a"),
+        (SQLITE, "select d ->> :a is null or :a is null", "select d ->> ? is null or 1 is null"),
         (SQLITE, "select x like :a escape '\\'; -- done", "select x like ? escape '\\'"),
     ],
 )

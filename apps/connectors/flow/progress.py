@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
+from apps.core import codec
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
 from apps.core.errors import Code
@@ -54,6 +55,27 @@ class Standing:
             self.fail(Code[self.error_code], self.error_message)
 
 
+def account(standings: dict[str, Standing]) -> Document:
+    """What a flow's failure says of its steps."""
+    steps = [
+        {"name": name, "status": standing.state, "took_effect": standing.took_effect}
+        | {key: value for key in ("call_id", "error_code") if (value := getattr(standing, key))}
+        for name, standing in standings.items()
+    ]
+    return {"steps": steps} | ({"partly_done": True} if any(step["took_effect"] for step in steps) else Document())
+
+
+def last_account(progress: Any) -> Document:
+    """For a call that can no longer be followed. Empty unless it is a flow."""
+    if not (isinstance(progress, dict) and progress.keys() == {"steps", "decimals"}):
+        return {}
+    standings = from_document(progress)
+    for standing in standings.values():
+        if standing.is_under_way:
+            standing.fail(Code.OUTCOME_UNKNOWN, "")
+    return account(standings)
+
+
 def as_document(standings: dict[str, Standing]) -> Document:
     """JSON writes a decimal as text, so their places are kept too: a rule must not change its mind after a pause."""
     steps = {name: dict(vars(standing)) for name, standing in standings.items()}
@@ -65,7 +87,7 @@ def from_document(document: Document) -> dict[str, Standing]:
         holder = document["steps"]
         for key in parents:
             holder = holder[key]
-        holder[last] = Decimal(holder[last])
+        holder[last] = codec.decimal(holder[last])
     return {name: Standing(**fields) for name, fields in document["steps"].items()}
 
 

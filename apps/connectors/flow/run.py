@@ -9,7 +9,7 @@ from django.conf import settings
 from apps.connectors.base import Invocation, Pending, Reply
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.flow.endpoint import FlowEndpoint, Step
-from apps.connectors.flow.progress import Standing, as_document
+from apps.connectors.flow.progress import Standing, account, as_document
 from apps.core import codec
 from apps.core.call import Meta, Request, new_id
 from apps.core.codec import Document
@@ -69,8 +69,14 @@ class Run:
                 del requests[name]
         for name in requests:
             self._standings[name].call_id = new_id()
-        writes = self._call.point.action != "read" and any(self._standings[name].writes for name in requests)
-        if writes and not await self._gateway.keep(as_document(self._standings)):
+        # Also at the start, or a crash during the first reads would leave in doubt a flow that had written nothing.
+        must_keep = stage is self._flow.stages[0] or any(self._standings[name].writes for name in requests)
+        if (
+            requests
+            and must_keep
+            and self._call.point.action != "read"
+            and not await self._gateway.keep(as_document(self._standings))
+        ):
             return
         await asyncio.gather(*(self._send(step, request) for step, request in requests.values()))
 
@@ -156,12 +162,7 @@ class Run:
         cause = Code[standing.error_code]
         message = f"The flow stopped at the step {step.name} ({cause}). Took effect: {done or 'nothing'}."
         message += f" May have taken effect: {doubtful}." if doubtful else ""
-        account = [
-            {"name": name, "status": other.state, "took_effect": other.took_effect}
-            | {key: value for key in ("call_id", "error_code") if (value := getattr(other, key))}
-            for name, other in self._standings.items()
-        ]
-        code, effect, extra = cause, Effect.NONE, {"steps": account} | ({"partly_done": True} if done else Document())
+        code, effect, extra = cause, Effect.NONE, account(self._standings)
         suggestion = "Try again later." if cause.retryable else "Do not repeat it unchanged. Tell the user."
         if cause == Code.OUTCOME_UNKNOWN:
             effect, suggestion = Effect.REJECTED, "Do not send it again. Tell the user; a person will settle it."

@@ -120,6 +120,8 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
     def normalize_response(self, raw: Rows, call: Invocation[SqlEndpoint]) -> Reply:
         items = raw.items if raw.affected is None else [{"rows_affected": raw.affected}]
         is_idle_write = call.point.action != "read" and raw.affected == 0
+        # A procedure or a `with` counts the rows of its last statement only.
+        is_idle_write &= statement(call.endpoint.statement, self._kind.dialect).verb not in ("call", "with")
         notices = ["The statement matched no rows, so nothing was changed."] * is_idle_write
         return Reply(
             items[0] if call.endpoint.one else items, size=raw.size, is_partial=raw.is_partial, notices=notices

@@ -96,7 +96,7 @@ class Database(Session):
         except SystemFailure as failure:
             self._roll_back()
             if not job.is_read and self.left_changes(job, failure):
-                failure.effect = Effect.UNKNOWN
+                failure.effect, failure.message = Effect.UNKNOWN, failure.message.removesuffix(" Nothing was changed.")
             raise
         except Exception:
             self.is_sound = False

@@ -58,6 +58,7 @@ class MySql(Database):
         # From here on, `abort` keeps the deadline. The driver has no public way to change this.
         self._connection._read_timeout = LONGEST_SILENCE_S  # type: ignore[attr-defined]
         self._is_mariadb, self._warnings = "MariaDB" in self._connection.get_server_info(), 0
+        self._commits_before: object = None
 
     def _connect(self, port: int, patience_s: float, ip: str) -> None:
         try:
@@ -81,6 +82,7 @@ class MySql(Database):
         self.send(f"set session {limits}, innodb_lock_wait_timeout = {math.ceil(seconds)}, autocommit = 0")
 
     def run(self, job: Job) -> Rows:
+        self._commits_before = self._commits() if job.query.verb == "call" and not job.is_read else None
         cursor = self._connection.cursor(SSCursor)
         try:
             cursor.execute(job.query.text, job.query.values)
@@ -106,7 +108,18 @@ class MySql(Database):
 
     def left_changes(self, job: Job, failure: SystemFailure) -> bool:
         # A rollback warns only when it could not undo everything.
-        return not self.is_sound or bool(self._warnings) or (job.query.verb == "call" and failure.is_outage)
+        if not self.is_sound or self._warnings:
+            return True
+        try:  # A procedure may have committed before it failed.
+            return job.query.verb == "call" and (failure.is_outage or self._commits() != self._commits_before)
+        except self.errors:
+            self.is_sound = False
+            return True
+
+    def _commits(self) -> object:
+        with self._connection.cursor() as cursor:
+            cursor.execute("show session status like 'Com_commit'")
+            return cursor.fetchall()
 
     def explain(self, error: Exception) -> SystemFailure:
         number = _number(error)

@@ -1,17 +1,22 @@
 import math
 import os
+import re
 import socket
 import ssl
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
 import psycopg
 from django.conf import settings
 from psycopg.abc import Buffer
-from psycopg.adapt import AdaptersMap, Loader
+from psycopg.adapt import AdaptersMap, Dumper, Loader
 from psycopg.pq import Format
+from psycopg.types.json import set_json_loads
+from psycopg.types.numeric import Int4
 from psycopg.types.string import TextLoader
 
 from apps.connectors import failures
@@ -21,9 +26,11 @@ from apps.connectors.lanes import dial_any, is_same_host, out_of_time
 from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, Job, passing, read_only
 from apps.connectors.sql.rows import Rows, collect
 from apps.connectors.sql.statement import POSTGRESQL
+from apps.core import codec
 
 PORT = 5432
 ROWS_AT_A_TIME = 100
+MOST_REMEMBERED = 1000
 _NO_FILE = "/nonexistent"
 _DENIALS = ("authentication failed", "password", "pg_hba.conf", "does not exist", "permission denied", "not permitted")
 
@@ -42,7 +49,20 @@ class _MomentLoader(Loader):
             return bytes(data).decode()
 
 
+@dataclass(frozen=True)
+class _Text:
+    value: str | None
+
+
+class _TextDumper(Dumper):
+    oid = psycopg.postgres.types["text"].oid
+
+    def dump(self, obj: _Text) -> bytes | None:
+        return None if obj.value is None else obj.value.encode()
+
+
 _ADAPTERS = AdaptersMap(psycopg.adapters)
+_ADAPTERS.register_dumper(_Text, _TextDumper)
 for _type in psycopg.postgres.types:
     if _type.name in ("date", "time", "timetz", "timestamp", "timestamptz"):
         _ADAPTERS.register_loader(_type.oid, _MomentLoader)
@@ -57,7 +77,9 @@ class PostgreSql(Database):
     def __init__(self, address: Address, patience_s: float) -> None:
         self._connection = dial_any(address.host, partial(_connect, address, patience_s))
         self.wire = socket.socket(fileno=os.dup(self._connection.fileno()))
-        self._is_checked = False
+        set_json_loads(_exact_json, self._connection)
+        self._is_checked, self._begin = False, ""
+        self._texts: dict[str, set[int]] = {}  # By statement, the parameters whose type nothing in it implies.
 
     @classmethod
     def address_faults(cls, address: Address) -> Iterator[Fault]:
@@ -71,15 +93,36 @@ class PostgreSql(Database):
             tables = self._connection.execute(f"select distinct relname from pg_class where relname in {STORE_TABLES}")
             self.refuse_store(tables.rowcount)
             self._is_checked = True
-        self.send(f"begin {'read only' * is_read}; set local statement_timeout = {math.ceil(seconds * 1000)}")
+        self._begin = f"begin {'read only' * is_read}; set local statement_timeout = {math.ceil(seconds * 1000)}"
+        self.send(self._begin)
 
     def run(self, job: Job) -> Rows:
+        """A string goes untyped, to serve as a date or a UUID too. Where that fails, as in `concat`, it is text."""
+        text = job.query.text
+        while True:
+            texts = self._texts.get(text, set())
+            values = [_typed(value, number in texts) for number, value in enumerate(job.query.values, 1)]
+            try:
+                return self._run(job, values)
+            except psycopg.errors.IndeterminateDatatype as error:
+                named = re.search(r"\$(\d+)", error.diag.message_primary or "")
+                if not named or error.diag.context or int(named[1]) in texts:  # With a context, it had begun to run.
+                    raise
+                if len(self._texts) >= MOST_REMEMBERED:
+                    self._texts.clear()
+                self._texts[text] = texts | {int(named[1])}
+                self.send(f"rollback; {self._begin}")
+
+    def _run(self, job: Job, values: list[Any]) -> Rows:
         cursor, query = psycopg.RawCursor(self._connection), job.query
-        if job.is_read:
-            stream = cursor.stream(query.text, query.values, size=ROWS_AT_A_TIME)
+        if job.is_read or query.gives_rows:
+            stream = cursor.stream(query.text, values, size=ROWS_AT_A_TIME)
             with closing(cast(Generator[Any, None, None], stream)) as found:  # Closing it early cancels the query.
-                return collect(found, cursor, job.most_rows, job.most_bytes)
-        cursor.execute(query.text, query.values)
+                rows = collect(found, cursor, job.most_rows, job.most_bytes)
+                if not job.is_read:
+                    deque(found, maxlen=0)
+                return rows
+        cursor.execute(query.text, values)
         if cursor.description is None:
             return Rows(affected=cursor.rowcount if cursor.rowcount >= 0 else None)
         return collect(cursor, cursor, job.most_rows, job.most_bytes)
@@ -107,6 +150,19 @@ class PostgreSql(Database):
     def disconnect(self) -> None:
         self.is_sound = False
         self._connection.close()
+
+
+def _typed(value: Any, is_text: bool) -> Any:
+    if type(value) is int and -(2**31) <= value < 2**31:
+        return Int4(value)  # As a literal would be. The driver's smallint overflows in `:page * :size`.
+    return _Text(value) if is_text and isinstance(value, str | None) else value
+
+
+def _exact_json(data: str | bytes) -> Any:
+    try:
+        return codec.decode(data, exactly=True)
+    except ValueError:
+        raise psycopg.DataError("a JSON value is nested too deeply, or holds a number out of range") from None
 
 
 def _connect(address: Address, patience_s: float, ip: str) -> psycopg.Connection[Any]:

@@ -56,7 +56,7 @@ def _plain_column(values: Sequence[Any]) -> Iterable[Any]:
     is_ready = (
         types <= _AS_THEY_ARE
         or (types == {float} and all(map(math.isfinite, values)))
-        or (types == {Decimal} and all(values) and all(map(Decimal.is_finite, values)))
+        or (types == {Decimal} and all(map(Decimal.is_finite, values)) and min(map(Decimal.adjusted, values)) >= -6)
     )
     return values if is_ready else map(_plain, values)
 
@@ -76,11 +76,10 @@ def _distinct(columns: list[str]) -> list[str]:
 def _plain(value: Any) -> Any:
     if type(value) in _AS_THEY_ARE:
         return value
-    if isinstance(value, float | Decimal):  # JSON would turn NaN into null.
-        is_finite = value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)
-        if isinstance(value, Decimal) and value.is_zero() and "E" in str(value):
-            return Decimal(0)  # A zero with many places would be written 0E-8.
-        return value if is_finite else str(Decimal(value))
+    if isinstance(value, Decimal):
+        return codec.decimal(value) if value.is_finite() else str(value)
+    if isinstance(value, float):  # JSON would turn NaN into null.
+        return value if math.isfinite(value) else str(Decimal(value))
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, bytes):

@@ -29,6 +29,10 @@ VERBS = (
 )
 _NAME = r"[^\W\d]\w*"
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
+# In `data ->> :key is null` it is not the parameter that is tested.
+_BEGINS_OPERAND = re.compile(r"(?i)([(,]|\b(and|or|not|where|when|on|having|select))\s*\Z")
+_TAKES_ARRAY = re.compile(r"(?i)(\b(any|all|unnest)\s*\(|&&|\?[|&])\s*\Z")
+_CAST_TO_ARRAY = re.compile(r"(?i)(\s*::\s*|\s+as\s+)\w+( varying| precision)?(\([\d, ]+\))?\s*\[\]")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Dialect:
 
 POSTGRESQL = Dialect(
     r"""\bE'(?:\\.|''|[^'\\])*'|'[^']*'|"[^"]*"|(?<!\w)(?P<tag>\$\w*\$).*?(?P=tag)""",
-    _COMMENT,
+    r"--[^\n\r]*|/\*.*?\*/",
     "${}",
     "= any('{}')",
     "<> all('{}')",
@@ -79,6 +83,7 @@ class Query:
     text: str
     values: list[Any]
     verb: str
+    gives_rows: bool = True  # If false, it still may.
 
 
 class Statement:
@@ -90,6 +95,10 @@ class Statement:
         self.verb = first_word[1].lower() if first_word else ""
         if self.verb not in VERBS:
             self.faults.append(f"must begin with one of: {', '.join(VERBS)}.")
+        code = re.sub(rf"(?is){dialect.quoted}|{dialect.comment}", " ", source)
+        self.gives_rows = _gives_rows(code)
+        if re.search(r"(?i)into\s+(outfile|dumpfile)\b", code):  # A read-only transaction permits it.
+            self.faults.append("may not write a file.")
         tokens = (
             rf"(?is){dialect.quoted}|{dialect.comment}"
             rf"|\b(?P<not>not\s+)?in\s*(?:\(\s*:(?P<list>{_NAME})\s*\)|:(?P<bare_list>{_NAME}))"
@@ -113,9 +122,9 @@ class Statement:
             part.pieces.append(Slot(name, "not in" if found["not"] else "in"))
         elif name := found["name"]:
             before, after = found.string[: found.start()], found.string[found.end() :]
-            if re.match(r"(?i)\s+is\s+(not\s+)?null\b", after):
+            if re.match(r"(?i)\s+is\s+(not\s+)?null\b", after) and _BEGINS_OPERAND.search(before[-200:]):
                 part.pieces.append(Slot(name, "null test"))
-            elif re.search(r"(?i)\b(any|all)\s*\(\s*\Z", before[-40:]) or re.match(r"::\w+\[\]", after):
+            elif _TAKES_ARRAY.search(before[-200:]) or _CAST_TO_ARRAY.match(after):
                 part.pieces.append(Slot(name, "array"))
             else:
                 part.pieces.append(Slot(name, "value"))
@@ -130,6 +139,8 @@ class Statement:
         elif not found["end"]:
             if re.fullmatch(rf"'%?(:{_NAME}|\{{{_NAME}\}})%?'", found[0]):
                 self.faults.append(f"has {found[0]}, which is only text. Write a parameter as :name, without quotes.")
+            if re.match(r"(?s)/\*(M?!|.*/\*)", found[0]):  # The database would read other code than we do.
+                self.faults.append("may not hold a comment that is run (/*! */), or one comment inside another.")
             part.pieces.append(found[0])
 
     @property
@@ -145,7 +156,7 @@ class Statement:
             if not part.is_optional or all(given.get(name) is not None for name in part.names)
             for piece in (*part.pieces, " ")
         ]
-        return Query("".join(text).strip(), values, self.verb)
+        return Query("".join(text).strip(), values, self.verb, self.gives_rows)
 
     def _literal(self, text: str) -> str:
         return text.replace("%", "%%") if self._dialect is MYSQL else text
@@ -174,14 +185,25 @@ class Statement:
             return codec.text(value)
         if isinstance(value, str) and "\0" in value:
             raise bad_params([(name, "must not hold a NUL character")])
+        if isinstance(value, Decimal):  # Drivers know only the plain class.
+            return float(value) if self._dialect is SQLITE else Decimal(str(value))
         if self._dialect is not SQLITE:  # As a float, 19.99 would make `balance - :amount` inexact.
             return Decimal(repr(value)) if isinstance(value, float) else value
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             raise bad_params([(name, "must fit in 64 bits")])
-        return float(value) if isinstance(value, Decimal) else value
+        return value
 
     def optional_parts_with(self, name: str) -> Iterator[Part]:
         return (part for part in self.parts if part.is_optional and name in part.names)
+
+
+def _gives_rows(code: str) -> bool:
+    depth, outermost = 0, set[str]()
+    for token in re.findall(r"[()]|(?<![:.\w])\w+", code.lower()):
+        depth += (token == "(") - (token == ")")
+        if depth == 0:
+            outermost.add(token)
+    return "returning" in outermost or outermost.isdisjoint(("insert", "update", "delete", "merge", "call", "into"))
 
 
 statement = lru_cache(maxsize=4096)(Statement)
