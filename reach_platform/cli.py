@@ -1,5 +1,6 @@
 """The `agent-reach` command: Django's management commands under another name."""
 
+import io
 import os
 import sys
 
@@ -10,6 +11,8 @@ from django.db import DatabaseError
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "reach_platform.settings"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # An export is the same file under every locale.
     try:
         # Django's own loading would report a bad setting as an unknown command.
         import reach_platform.settings  # noqa: F401

@@ -57,12 +57,16 @@ class RegistrationView(HostView):
         """Declare a host's system and ReachPoints, under the usual review."""
         stated = validated(Registration, request.data)
         system = self.own_system(name)
-        # A restart must not bring to life what a person has put in shadow mode or disabled.
+        # A restart must not bring to life what a person has put in shadow mode, disabled or archived.
+        if system is None and System.objects.filter(name=name).exists():
+            raise Conflict(f"The system {name} is archived. Declare it again before its host starts.")
         held = system.points.filter(archived=False).exclude(status="active") if system else None
         statuses = {} if held is None else dict(held.values_list("name", "status"))
+        archived = set(system.points.filter(archived=True).values_list("name", flat=True)) if system else set()
         points = [
             {**point, "status": statuses.get(str(point.get("name"))) or point.get("status", "active"), "system": name}
             for point in stated.pop("reachpoints")
+            if str(point.get("name")) not in archived
         ]
         beat = hosts.Heartbeat(**stated)
         if beat.incompatibility:

@@ -1,5 +1,6 @@
 """The admin site. It is made before the apps are loaded, so it imports the pages late."""
 
+from functools import partial
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -19,10 +20,6 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
         return menu_for(request)
 
     def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        from apps.audit.changes import journal
+        from apps.console.signin.views import change_password
 
-        response: HttpResponse = super().password_change(request, extra_context)
-        if request.method == "POST" and response.status_code == 302:
-            with journal(request.user.get_username()) as book:
-                book.record("person.password_changed", request.user.get_username())
-        return response
+        return change_password(request, partial(super().password_change, request, extra_context))

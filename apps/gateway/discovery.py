@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from apps.core.call import check_intent_length
 from apps.core.codec import Document
+from apps.core.errors import Code, ReachError
 from apps.gateway.compiled import Agent, Catalogue, Point
-from apps.routing.router import Router
+from apps.routing.router import Router, RouterUnavailable
 
 DEFAULT_MATCHES, DEFAULT_PAGE, LARGEST_PAGE = 5, 100, 1000
 
@@ -42,5 +43,9 @@ async def search(
     allowed, offered = catalogue.callable_by(agent), offered_to(catalogue, agent)
     if len(offered) < len(allowed):
         allowed = frozenset(point.name for point in offered)
-    matches = await router.search(query, params, allowed, min(limit or DEFAULT_MATCHES, LARGEST_PAGE), agent=agent.name)
+    limit = min(limit or DEFAULT_MATCHES, LARGEST_PAGE)
+    try:
+        matches = await router.search(query, params, allowed, limit, agent=agent.name)
+    except RouterUnavailable as error:
+        raise ReachError(Code.GATEWAY_UNAVAILABLE, str(error), "Try again shortly.", retry_after_s=2) from None
     return Listing([catalogue.points[match.name] for match in matches], {m.name: round(m.score, 4) for m in matches})

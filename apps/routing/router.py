@@ -37,6 +37,7 @@ INDEX_PATIENCE_S = 3
 RETRY_MODEL_S = 300
 REMEMBERED = 2048
 OTHER_MODEL_CAUTION = 0.25  # The gate was fitted with one model; with another, this share of the doubt is not allowed.
+STILL_INDEXING = "New or changed ReachPoints are still being indexed."
 Params = Mapping[str, Any] | None
 
 
@@ -209,6 +210,8 @@ class Router:
         scores = own + against(lexicon, own, not_for)
         permitted = lexicon.view(allowed).permitted
         found = permitted[own[permitted] > 0]
+        if not len(found) and any(name in self._cards and name not in lexicon.cards for name in allowed):
+            raise RouterUnavailable(STILL_INDEXING)  # An empty list would tell the agent that it has no such tool.
         ranked = ((lexicon.names[row], float(scores[row])) for row in found[best(scores[found], limit)])
         return [Match(name, score, {"words": score}) for name, score in ranked]
 
@@ -221,7 +224,7 @@ class Router:
             indexed = snapshot.index.lexicon.cards
             if indexed is cards or all(indexed.get(name) == cards.get(name) for name in allowed):
                 return model, snapshot
-        raise RouterUnavailable("New or changed ReachPoints are still being indexed.")
+        raise RouterUnavailable(STILL_INDEXING)
 
     async def _let_index_catch_up(self) -> None:
         while time.monotonic() < self._updated + INDEX_PATIENCE_S:

@@ -334,6 +334,7 @@ def test_faulty_systems_are_refused_on_save(gateway):
         "postgresql://db.example/shop?passfile=/tmp/x": "cannot carry the option passfile",
         "mysql://db.example/shop?local_infile=1": "cannot carry the option local_infile",
         "mysql://db.example/": "database's name",
+        "postgresql://db.example/shop": "must name the database's user",
         "sqlite:///shop.db": "four slashes",
         "sqlite:////tmp/shop.db?vfs=memdb": "cannot carry",
         "oracle://db.example/shop": "begins with postgresql://",

@@ -139,7 +139,7 @@ def test_every_protocol_has_its_own_fields(visit):
 
 
 def test_the_request_fields_follow_the_system(gateway, visit):
-    gateway.apply(systems=[{"name": "db", "namespace": "crm", "protocol": "sql", "url": "postgresql://127.0.0.1/x"}])
+    gateway.apply(systems=[{"name": "db", "namespace": "crm", "protocol": "sql", "url": "postgresql://u@127.0.0.1/x"}])
     page = visit("li").get(NEW_POINT, system="backend").press("_redraw", system="db", endpoint__path="/gone")
     page.press("_save", name="rows.get", description="Rows.", endpoint__statement="select 1\r\nfrom t")
     assert point("rows.get").spec["endpoint"] == {"statement": "select 1\nfrom t"}

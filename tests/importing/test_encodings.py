@@ -169,6 +169,11 @@ def test_an_exploded_object_with_no_named_keys_is_left_out_and_says_so():
     assert "could set any key" in required.reason
 
 
+def test_a_query_key_that_the_path_fixes_is_no_parameter():
+    document = getting(parameter("Action", schema={"type": "string"}), path="/?Action=List")
+    assert offer_of(document).operations[0].point["params_schema"]["properties"] == {}
+
+
 def test_a_form():
     schema = fields(name=TEXT, on={"type": "boolean"}, tags=TEXTS, ids=TEXTS, meta=fields(a=TEXT), card=fields(a=TEXT))
     encoding = {"ids": {"explode": False}, "card": {"style": "deepObject"}}

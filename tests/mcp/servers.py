@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 
 import mcp_types as t
 from mcp.server.mcpserver import MCPServer
@@ -42,4 +43,5 @@ if __name__ == "__main__":
     server = shop([])
     server.tool(name="surroundings", structured_output=False)(lambda: dict(os.environ))
     server.tool(name="crash")(lambda: os._exit(1))
+    print("Signing in with", os.environ.get("SHOP_TOKEN"), file=sys.stderr)
     server.run()

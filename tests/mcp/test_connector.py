@@ -153,6 +153,30 @@ def test_a_stdio_server_sees_no_secret_of_the_gateway_and_is_restarted(gateway, 
     assert "larger than the limit" in gateway.call("up.text", {"text": "ab", "times": 60_000})["error_message"]
 
 
+def test_a_stdio_servers_own_log_is_masked(gateway, publish, stdio, caplog, capfd):
+    caplog.set_level("DEBUG", "apps.connectors.mcp")
+    publish(stdio(sys.executable, servers.__file__, env={"SHOP_TOKEN": "tok-123456"}), "text", timeout_ms=60_000)
+    assert gateway.call("up.text", {"text": "a"})["ok"]
+    assert "Signing in with ***" in caplog.text and "tok-123456" not in caplog.text + capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("action", "cancellations"), [("read", 1), ("write", 0)])
+def test_a_read_that_runs_out_of_time_is_cancelled(gateway, publish, upstream, action, cancellations):
+    async def handle(request):
+        message = await request.json()
+        await asyncio.sleep(1 if message["method"] == "tools/call" else 0)
+        return {"jsonrpc": "2.0", "id": message.get("id"), "result": {"protocolVersion": "2025-11-25"}}
+
+    upstream.on("/mcp", handle)
+    publish(f"{upstream.url}/mcp", "slow", action=action, timeout_ms=500)
+    assert not gateway.call("up.slow")["ok"]
+    gateway.restart()  # Waits for what is still being sent.
+    sent = [seen.json for seen in upstream.requests]
+    [call] = [message for message in sent if message["method"] == "tools/call"]
+    cancelled = [message["params"]["requestId"] for message in sent if "cancelled" in message["method"]]
+    assert cancelled == [call["id"]] * cancellations
+
+
 def test_only_the_operator_names_a_program_and_only_an_administrator_attaches_it(gateway, publish, stdio):
     stdio("/no/such/program")
     for url, system in [("stdio://other", {}), ("stdio://local", {"options": {"command": "true"}})]:

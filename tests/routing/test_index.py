@@ -54,11 +54,19 @@ def test_a_slow_index_holds_up_only_the_agents_that_need_it(model, router, monke
     try:
         with pytest.raises(RouterUnavailable, match="still being indexed"):
             asyncio.run(router.decide("my holidays", None, EVERYTHING | {LEAVE.name}))
-        eventually(lambda: router.search_now("my holidays", None, EVERYTHING | {LEAVE.name}, 1))
+        eventually(lambda: LEAVE.name in router._lexicon.cards)
+        assert router.search_now("my holidays", None, EVERYTHING | {LEAVE.name}, 1)[0].name == LEAVE.name
         assert asyncio.run(router.decide("track my parcel", None, EVERYTHING)).verdict == "run"
         assert router.state == "loading"
     finally:
         release.set()
+
+
+def test_a_search_among_points_that_are_not_indexed_yet_says_so():
+    router = routers.Router()
+    router.update(CARDS)
+    with pytest.raises(RouterUnavailable, match="still being indexed"):
+        router.search_now("track a parcel", None, EVERYTHING, 5)
 
 
 def test_an_empty_catalogue_matches_nothing(model, routing):

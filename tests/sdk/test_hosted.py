@@ -7,7 +7,10 @@ from contextlib import ExitStack
 import pytest
 
 from agent_reach import Host, NotFound, ReachClient, ReachError, ReachPoint, Rejected, Unavailable, adapter
+from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
+from apps.catalogue.changes import apply
+from apps.catalogue.manifest import Entry
 from apps.connectors import testing
 from apps.connectors.hosted import HostedConnector
 from apps.gateway import health, hosts, runtime, tasks
@@ -208,3 +211,15 @@ def test_a_restart_keeps_a_point_in_shadow_whatever_its_code_says(gateway, clien
     gateway.apply(reachpoints=[registry.ReachPoint.objects.get().as_entry() | {"status": "shadow"}])
     start(function)
     assert client.call("stock.query").error_code == "SHADOWED"
+
+
+def test_a_restart_revives_nothing_that_was_archived(gateway, client, start):
+    functions = offered(lambda params, ctx: 1), offered(lambda params, ctx: 2, "stock.count")
+    start(*functions).stop()
+    apply(COMMAND_LINE, [Entry("reachpoints", "stock.query")])
+    host = start(*functions)
+    assert (client.call("stock.query").error_code, client.call("stock.count").data) == ("NOT_FOUND", 2)
+    host.stop()
+    apply(COMMAND_LINE, [Entry("reachpoints", "stock.count"), Entry("systems", "warehouse")])
+    with pytest.raises(ReachError, match="is archived"):
+        start(*functions)

@@ -152,3 +152,13 @@ def test_where_it_is_required_it_is_set_up_before_the_first_page(browser, settin
     assert not browser.is_signed_in
     browser.send_code(code_for(browser.offered_key("/admin/login/code/")))
     assert browser.is_signed_in and Authenticator.objects.exists()
+
+
+def test_an_open_session_cannot_guess_the_old_password(browser, li):
+    browser.sign_in("li")
+    new = dict.fromkeys(("new_password1", "new_password2"), "another long phrase")
+    for guess in ["wrong"] * throttle.PER_PLACE + [PASSWORD]:
+        browser.submit("/admin/password_change/", old_password=guess, **new)
+    li.refresh_from_db()
+    assert li.check_password(PASSWORD)
+    assert "Too many failed attempts" in browser.get("/admin/password_change/").text

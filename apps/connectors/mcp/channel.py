@@ -5,6 +5,7 @@ failed was sent, bounds no reply, and dials without the address guard.
 
 import asyncio
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, ClassVar
@@ -18,6 +19,7 @@ MODERN = "2026-07-28"
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 CLIENT = {"name": "agent-reach", "version": "1"}
 OPENING_PATIENCE_S = 60  # A stdio server may have to install itself first.
+FAREWELL_S = 1
 UNSUPPORTED_VERSION = -32022
 _ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
@@ -72,6 +74,7 @@ class Channel(ABC):
         self._ids = count(1)
         self._session: Session | None = None
         self._opening: asyncio.Task[Session] | None = None
+        self._cancelling: set[asyncio.Task[None]] = set()
 
     @abstractmethod
     async def _transmit(self, message: Document, session: Session, exchange: Exchange) -> Answer:
@@ -83,6 +86,7 @@ class Channel(ABC):
 
     async def close(self) -> None:
         self._session = None
+        await asyncio.gather(*self._cancelling)
         if self._opening:
             self._opening.cancel()
             await asyncio.wait([self._opening])
@@ -106,7 +110,26 @@ class Channel(ABC):
         if session.version == MODERN:
             params = {**params, "_meta": {**params.get("_meta", {}), **_ENVELOPE}}
         message = {"jsonrpc": "2.0", "id": next(self._ids), "method": exchange.method, "params": params}
-        return await self._transmit(message, session, exchange)
+        try:
+            return await self._transmit(message, session, exchange)
+        except asyncio.CancelledError:
+            # A write is left to finish: stopped halfway, it would be harder to settle.
+            if exchange.method == "tools/call" and exchange.may_resend and self._needs_cancellation(session):
+                task = asyncio.create_task(self._cancel(message["id"], session))
+                self._cancelling.add(task)
+                task.add_done_callback(self._cancelling.discard)
+            raise
+
+    def _needs_cancellation(self, session: Session) -> bool:
+        return True
+
+    async def _cancel(self, request_id: object, session: Session) -> None:
+        deadline = asyncio.get_running_loop().time() + FAREWELL_S
+        exchange = Exchange("notifications/cancelled", {"requestId": request_id}, deadline)
+        message = {"jsonrpc": "2.0", "method": exchange.method, "params": exchange.params}
+        with suppress(SystemFailure, SessionLost, TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self._transmit(message, session, exchange)
 
     async def _opened(self, deadline: float) -> Session:
         """Calls share one opening. Each gives up on it just before its deadline, knowing that it sent nothing."""

@@ -41,8 +41,8 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
             else HttpChannel(self.url, self.send)
         )
 
-    def _hide(self, values: list[str]) -> None:
-        self.secrets = Secrets(values)
+    def _hide(self, secrets: Secrets) -> None:
+        self.secrets = secrets
 
     @classmethod
     def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:

@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -18,7 +19,7 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Invalid, ReachError
 from apps.core.files import read_document
-from apps.core.masking import looks_secret
+from apps.core.masking import Secrets, for_ledger, looks_secret
 from apps.core.specs import Spec, parse
 from apps.core.threads import by_weight
 
@@ -54,8 +55,9 @@ def listed_programs() -> dict[str, Program]:
 class Child:
     """One run of a program, with the requests that it has yet to answer."""
 
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin and process.stdout
+    def __init__(self, process: asyncio.subprocess.Process, log: Callable[[str], None]) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._logging = asyncio.create_task(_pass_on(process.stderr, log))
         self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
         self._waiting: dict[int, asyncio.Future[Answer]] = {}
         self._reading = asyncio.create_task(self._read())
@@ -115,13 +117,21 @@ class Child:
 
     async def close(self) -> None:
         await self._end()
-        await asyncio.wait([self._reading], timeout=EXIT_PATIENCE_S)
+        await asyncio.wait([self._reading, self._logging], timeout=EXIT_PATIENCE_S)
+
+
+async def _pass_on(stream: asyncio.StreamReader, log: Callable[[str], None]) -> None:
+    while not stream.at_eof():
+        with suppress(ValueError):  # A line past the limit is dropped.
+            if line := (await stream.readline()).decode(errors="replace").strip():
+                log(line)
+        await asyncio.sleep(0)  # A buffered line does not yield, and a talkative program must not stall calls.
 
 
 class StdioChannel(Channel):
     tries_modern_first = False  # Some older servers exit on a method that they do not know.
 
-    def __init__(self, name: str, hide: Callable[[list[str]], None]) -> None:
+    def __init__(self, name: str, hide: Callable[[Secrets], None]) -> None:
         super().__init__()
         self._name, self._hide = name, hide
         self._child: Child | None = None
@@ -131,7 +141,8 @@ class StdioChannel(Channel):
             await self._child.close()
         try:
             program = (await asyncio.to_thread(listed_programs))[self._name]
-            self._hide([value for name, value in program.env.items() if looks_secret(name)])
+            secrets = Secrets(value for name, value in program.env.items() if looks_secret(name))
+            self._hide(secrets)
             process = await asyncio.create_subprocess_exec(
                 program.command,
                 *program.args,
@@ -139,6 +150,7 @@ class StdioChannel(Channel):
                 cwd=program.cwd,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
                 limit=settings.REACH_MAX_REPLY_BYTES,
                 start_new_session=True,
             )
@@ -147,7 +159,12 @@ class StdioChannel(Channel):
         except (OSError, ReachError) as error:
             logger.warning("The MCP server %s cannot be started: %s", self._name, error)
             raise failures.unreachable("its program cannot be started; the operator's log has the cause") from None
-        self._child = Child(process)
+        self._child = Child(process, partial(self._log, secrets))
+
+    def _log(self, secrets: Secrets, line: str) -> None:
+        """At DEBUG, since servers log their arguments, and nothing here knows which of those are sensitive."""
+        if logger.isEnabledFor(logging.DEBUG):
+            logger.debug("The MCP server %s says: %s", self._name, for_ledger({"": secrets.hide(line)})[""])
 
     async def _transmit(self, message: Document, session: Session, exchange: Exchange) -> Answer:
         assert self._child

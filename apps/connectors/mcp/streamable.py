@@ -14,13 +14,12 @@ from apps.connectors.failures import SystemFailure
 from apps.connectors.http.client import HttpResponse
 from apps.connectors.http.reply import read_reply
 from apps.connectors.http.request import HttpRequest
-from apps.connectors.mcp.channel import MODERN, Answer, Channel, Exchange, Session, SessionLost
+from apps.connectors.mcp.channel import FAREWELL_S, MODERN, Answer, Channel, Exchange, Session, SessionLost
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.threads import by_weight
 
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-FAREWELL_S = 1
 _FIT_FOR_A_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
 
 
@@ -52,6 +51,9 @@ class HttpChannel(Channel):
         if message["method"] == "initialize":
             session.id = response.headers.get("Mcp-Session-Id", "")
         return await by_weight(len(response.content), lambda: _answer_in(response, message.get("id")))
+
+    def _needs_cancellation(self, session: Session) -> bool:
+        return session.version != MODERN  # There, closing the connection says it.
 
     async def close(self) -> None:
         """Each health check opens a session, and some servers keep every one until they are told that it is over."""

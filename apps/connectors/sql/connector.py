@@ -80,6 +80,8 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
                 yield "url", f"cannot carry the option {name}. Only a server's sslmode can be set, to one of: {modes}."
         if not address.database:
             yield "url", "must end with the database's name."
+        if kind is not Sqlite and not address.user:  # A driver would sign in as whoever runs the gateway.
+            yield "url", "must name the database's user, as in postgresql://reader@host/shop."
         yield from login_faults(system)
         yield from address.tls.tls_faults(uses_tls=kind is not Sqlite and address.sslmode not in ("disable", "prefer"))
         yield from kind.address_faults(address)

@@ -42,7 +42,7 @@ class MySql(Database):
     def __init__(self, address: Address, patience_s: float) -> None:
         self._connection: Any = pymysql.Connection(
             host=address.host,
-            user=address.user or "root",
+            user=address.user,
             password=address.password.encode(),
             database=address.database,
             charset="utf8mb4",

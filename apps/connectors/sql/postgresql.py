@@ -174,7 +174,7 @@ def _connect(address: Address, patience_s: float, ip: str) -> psycopg.Connection
             hostaddr=ip,
             port=address.port or PORT,
             dbname=address.database,
-            user=address.user or "postgres",
+            user=address.user,
             password=address.password,
             passfile=_NO_FILE,
             options="",

@@ -16,6 +16,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
 from apps.access.people import Actor
+from apps.audit.changes import journal
 from apps.console.pages import page, show
 from apps.console.signin import identities, sessions, throttle, totp
 from apps.console.signin.forms import CodeForm, ConfirmedCodeForm, PasswordForm
@@ -98,6 +99,29 @@ def two_step(request: HttpRequest, actor: Actor) -> HttpResponse:
         "is_required": settings.REACH_TOTP == "required",
     }
     return show(request, "signin/two_step.html", _("Two-step sign-in"), context, _status_of(form))
+
+
+def change_password(request: HttpRequest, stock_view: Callable[[], HttpResponse]) -> HttpResponse:
+    """Django's view, but a session that was left open cannot be used to guess the old password."""
+    if request.method != "POST":
+        return stock_view()
+    user = request.user
+    assert isinstance(user, User)
+    try:
+        turn = throttle.for_second_step(user)
+    except throttle.Throttled as refusal:
+        sessions.note_failure(request, "throttled", user.username)
+        messages.error(request, _too_many(refusal))
+        return redirect("admin:password_change")
+    if user.check_password(request.POST.get("old_password", "")):
+        turn.withdraw()  # Not `was_right`: the password says nothing about guesses at a code.
+    else:
+        sessions.note_failure(request, "password", user.username)
+    response = stock_view()
+    if response.status_code == 302:
+        with journal(user.username) as book:
+            book.record("person.password_changed", user.username)
+    return response
 
 
 def password_page(request: HttpRequest, problem: str = "", status: int = 200) -> HttpResponse:

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import parse_qsl
 
 from apps.catalogue.importing.offers import Unsupported
 from apps.catalogue.importing.openapi import bodies, keywords
@@ -53,6 +54,9 @@ class Inputs:
                 )
         if any(parameter["in"] == "cookie" for parameter in parameters):  # The whole header could set any of them.
             parameters = [p for p in parameters if (p["in"], p["name"].lower()) != ("header", "cookie")]
+        # What the path's own query fixes is part of the operation: ?Action=List must not become ?Action=Delete.
+        fixed = {key for key, value in parse_qsl(path.partition("?")[2]) if not PLACEHOLDER.search(value)}
+        parameters = [p for p in parameters if not (p["in"] == "query" and p["name"] in fixed)]
         for place in _PLACES[1:]:
             for parameter in (parameter for parameter in parameters if parameter["in"] == place):
                 self._add_parameter(place, parameter["name"], parameter)
