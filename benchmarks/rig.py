@@ -130,6 +130,8 @@ class Server:
 
 @contextmanager
 def backends(work):
+    if not shutil.which("wrk"):
+        raise SystemExit("The benchmark needs wrk.")
     work.mkdir(parents=True, exist_ok=True)
     script = HERE / "peers/services.sh"
     subprocess.run([script, "start", work / "services", str(PORT)], check=True, stdout=subprocess.DEVNULL)
@@ -234,7 +236,10 @@ class Gateway(Server):
 
     def command(self, *arguments, stdout=subprocess.PIPE):
         command = [sys.executable, "-m", "reach_platform", *map(str, arguments)]
-        return subprocess.run(command, env=self.environment, check=True, stdout=stdout, text=True).stdout
+        done = subprocess.run(command, env=self.environment, stdout=stdout, stderr=subprocess.PIPE, text=True)
+        if done.returncode:
+            raise SystemExit(done.stderr)
+        return done.stdout
 
     def apply(self, document):
         (self.home / "manifest.json").write_text(json.dumps(document))

@@ -218,7 +218,7 @@ def test_a_restart_revives_nothing_that_was_archived(gateway, client, start):
     start(*functions).stop()
     apply(COMMAND_LINE, [Entry("reachpoints", "stock.query")])
     host = start(*functions)
-    assert (client.call("stock.query").error_code, client.call("stock.count").data) == ("NOT_FOUND", 2)
+    assert (client.call("stock.query").error_code, client.call("stock.count").data) == ("TOOL_NOT_FOUND", 2)
     host.stop()
     apply(COMMAND_LINE, [Entry("reachpoints", "stock.count"), Entry("systems", "warehouse")])
     with pytest.raises(ReachError, match="is archived"):
