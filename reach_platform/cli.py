@@ -8,8 +8,11 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 from django.db import DatabaseError
 
+from apps.core.processes import tune_interpreter
+
 
 def main() -> None:
+    tune_interpreter()
     os.environ["DJANGO_SETTINGS_MODULE"] = "reach_platform.settings"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # An export is the same file under every locale.

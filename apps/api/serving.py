@@ -22,7 +22,7 @@ from uvicorn.supervisors import Multiprocess
 from apps.api.metrics import shared_between_workers
 from apps.audit.changes import check_keys
 from apps.audit.models import Head
-from apps.core.processes import SUPERVISOR, stop_with_supervisor
+from apps.core.processes import SUPERVISOR, stop_with_supervisor, tune_interpreter
 from apps.gateway.gateway import Gateway
 
 APPLICATION = "reach_platform.asgi:application"
@@ -143,9 +143,8 @@ def settle_in(gateway: Gateway) -> None:
     stop_with_supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
         _before(number, gateway.release_waiters)
-    # What is loaded by now lives for ever, and a call's garbage is freed by reference counts.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    tune_interpreter()
+    gc.freeze()  # What is loaded by now lives for ever.
 
 
 def _before(number: int, action: Callable[[], None]) -> None:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import chain, starmap
+from itertools import chain
 
 from django.contrib import admin
 from django.db.models import QuerySet
@@ -37,21 +37,10 @@ def _as_text(value: object) -> object:
 
 def csv_lines(records: QuerySet[Record]) -> Iterator[str]:
     yield "\ufeff"  # Without it Excel does not read UTF-8.
-    rows = starmap(Record, verification.paged(records, *export.FIELDS))
+    rows = export.oldest_first(records)
     for cells in chain([CSV_COLUMNS], ([_as_text(getattr(row, name)) for name in CSV_COLUMNS] for row in rows)):
         csv.writer(line := io.StringIO()).writerow(cells)
         yield line.getvalue()
-
-
-def _in_chunks(lines: Iterator[bytes]) -> Iterator[bytes]:
-    """Each piece of a response crosses from this thread to the event loop."""
-    chunk = bytearray()
-    for line in lines:
-        chunk += line
-        if len(chunk) > 2**16:
-            yield bytes(chunk)
-            chunk.clear()
-    yield bytes(chunk)
 
 
 @admin.register(Record)
@@ -85,7 +74,7 @@ class LedgerAdmin(ActorAdmin):
         lines = map(str.encode, csv_lines(records)) if as_csv else export.json_lines(records)
         media_type, suffix = ("text/csv; charset=utf-8", "csv") if as_csv else ("application/jsonl", "jsonl")
         headers = {"Content-Disposition": f'attachment; filename="ledger.{suffix}"'}
-        return StreamingHttpResponse(_in_chunks(lines), content_type=media_type, headers=headers)
+        return StreamingHttpResponse(export.in_chunks(lines), content_type=media_type, headers=headers)
 
     def change(self, request: HttpRequest, actor: Actor, row: Record) -> HttpResponseBase:
         trace = self.rows(actor).filter(trace_id=row.trace_id) if row.trace_id else Record.objects.none()

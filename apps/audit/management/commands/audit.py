@@ -31,8 +31,8 @@ class Command(ReachCommand):
         self.stdout.write(f"The ledger is intact: {report.records} records in {report.chains} chains.")
 
     def export(self, after: int, **_: Any) -> None:
-        for line in export.json_lines(Record.objects.filter(id__gt=after)):
-            self.stdout.write(line.decode())
+        for chunk in export.in_chunks(export.json_lines(Record.objects.filter(id__gt=after))):
+            self.stdout.write(chunk.decode(), ending="")
 
     def checkpoint(self, **_: Any) -> None:
         self.stdout.write(codec.text(verification.make_checkpoint()))
