@@ -33,7 +33,7 @@ class AgentView(APIView):
     async def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:  # type: ignore[override]
         try:
             self.gateway, meta = runtime.current(), request.META
-            self.caller = await self.gateway.authenticate(
+            self.caller = await self.gateway.authenticator.authenticate(
                 meta.get("HTTP_AUTHORIZATION", ""), "rest", meta.get("REMOTE_ADDR", "")
             )
             method = (request.method or "").lower()
@@ -60,7 +60,7 @@ class ReachView(AgentView):
     async def post(self, request: HttpRequest) -> HttpResponse:
         """Call a ReachPoint, by name or by intent."""
         key = request.META.get("HTTP_IDEMPOTENCY_KEY")
-        return envelope_response(await self.gateway.reach(self.caller, request.body, key))
+        return envelope_response(await self.gateway.intake.reach(self.caller, request.body, key))
 
 
 class DiscoverView(AgentView):
@@ -89,7 +89,7 @@ class DiscoverView(AgentView):
 
     async def _discover(self, asked: Document, if_none_match: str = "") -> HttpResponse:
         query, format_name = (asked.get("query") or "").strip(), asked.get("format") or "reach"
-        listing = await self.gateway.discover(
+        listing = await self.gateway.lookups.discover(
             self.caller, query, asked.get("params"), asked.get("limit"), asked.get("cursor")
         )
         body = await formats.encoded(listing, format_name)
@@ -108,7 +108,7 @@ class CallsView(AgentView):
     async def get(self, request: HttpRequest) -> HttpResponse:
         """This agent's calls, newest first."""
         return json_response(
-            await self.gateway.own_calls(self.caller, **validated(serializers.CallsQuery, request.GET))
+            await self.gateway.lookups.own_calls(self.caller, **validated(serializers.CallsQuery, request.GET))
         )
 
 
@@ -121,7 +121,9 @@ class CallView(AgentView):
     async def get(self, request: HttpRequest, call_id: str) -> HttpResponse:
         """A call's present envelope, under the HTTP status that it would have had."""
         asked = validated(serializers.CallQuery, request.GET)
-        return envelope_response(await self.gateway.call_status(self.caller, call_id, asked["user"], asked["wait"]))
+        return envelope_response(
+            await self.gateway.lookups.call_status(self.caller, call_id, asked["user"], asked["wait"])
+        )
 
 
 class DetailView(AgentView):
@@ -132,7 +134,9 @@ class DetailView(AgentView):
     )
     async def get(self, request: HttpRequest, call_id: str) -> HttpResponse:
         """A page of what was cut; for a binary reply, its bytes."""
-        found = await self.gateway.detail(self.caller, call_id, **validated(serializers.DetailQuery, request.GET))
+        found = await self.gateway.lookups.detail(
+            self.caller, call_id, **validated(serializers.DetailQuery, request.GET)
+        )
         if not isinstance(found, Detail):
             return json_response(found)
         # The bytes are a system's, so no browser may run them as this origin's.

@@ -142,7 +142,7 @@ def settle_in(gateway: Gateway) -> None:
         return
     stop_with_supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
-        _before(number, gateway.release_waiters)
+        _before(number, gateway.lookups.release_waiters)
     tune_interpreter()
     gc.freeze()  # What is loaded by now lives for ever.
 

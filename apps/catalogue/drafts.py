@@ -86,4 +86,4 @@ def try_out(
     trial = trials.plan_trial(actor, checked(actor, document), mock)
     agent = trials.agent_for(actor)
     request.target, request.meta.user = trial.document["name"], request.meta.user or actor.name
-    return runtime.from_thread(lambda gateway: gateway.try_out(agent, trial, request, key))
+    return runtime.from_thread(lambda gateway: gateway.intake.try_out(agent, trial, request, key))

@@ -52,4 +52,4 @@ def _load_own_change(**_: Any) -> None:
 def note_failed_sign_in(address: str, via: str, who: str = "") -> None:
     """From a console thread. `who` must be a known name."""
     if _running:
-        from_thread(lambda gateway: gateway.note_failed_sign_in(address, via, who))
+        from_thread(lambda gateway: gateway.authenticator.note_failed_sign_in(address, via, who))

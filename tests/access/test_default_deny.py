@@ -157,7 +157,7 @@ def test_a_slow_load_does_not_hold_up_a_revocation(gateway, monkeypatch):
 
 def test_a_caller_that_was_admitted_before_a_revocation_is_checked_again(gateway):
     gateway.point()
-    caller = runtime.from_thread(lambda running: running.authenticate(f"Bearer {gateway.key}", "mcp", ""))
+    caller = runtime.from_thread(lambda running: running.authenticator.authenticate(f"Bearer {gateway.key}", "mcp", ""))
     keys.revoke_key(COMMAND_LINE, gateway.key[:12])
-    answer = runtime.from_thread(lambda running: running.reach(caller, {"target": "thing.get"}))
+    answer = runtime.from_thread(lambda running: running.intake.reach(caller, {"target": "thing.get"}))
     assert answer["error_code"] == "UNAUTHENTICATED"

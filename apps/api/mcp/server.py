@@ -90,7 +90,9 @@ async def _respond(scope: Scope, body: bytes) -> HttpResponse | None:
     pairs = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
     headers, gateway = dict(pairs), runtime.current()
     _check_origin(headers)
-    caller = await gateway.authenticate(headers.get("authorization", ""), "mcp", (scope.get("client") or [""])[0])
+    caller = await gateway.authenticator.authenticate(
+        headers.get("authorization", ""), "mcp", (scope.get("client") or [""])[0]
+    )
     if scope["method"] != "POST":
         error = ReachError(Code.BAD_REQUEST, "This server keeps no session and no stream; it takes only POST.")
         response = _refusal(failure(error, call_id=new_id()), status=405)
@@ -100,16 +102,16 @@ async def _respond(scope: Scope, body: bytes) -> HttpResponse | None:
         message = await by_weight(len(body), lambda: read_json(body))
     except ReachError as error:
         code = types.PARSE_ERROR if error.code == Code.BAD_REQUEST else types.INVALID_REQUEST
-        return _refusal(await gateway.refuse(caller, error), code=code)
+        return _refusal(await gateway.intake.refuse(caller, error), code=code)
     if not isinstance(message, dict):
         batch = ReachError(Code.BAD_REQUEST, "The request must be one JSON-RPC message; batches are not taken.")
-        return _refusal(await gateway.refuse(caller, batch))
+        return _refusal(await gateway.intake.refuse(caller, batch))
     if (method := message.get("method")) not in ("tools/call", "tools/list"):
         return None
     is_modern = headers.get("mcp-protocol-version", HANDSHAKE_PROTOCOL_VERSIONS[0]) not in HANDSHAKE_PROTOCOL_VERSIONS
     request_id = message["id"] if type(message.get("id")) in (int, str) else None
     if rejection := _rejection(message, request_id, pairs if is_modern else None):
-        envelope = await gateway.refuse(caller, ReachError(Code.BAD_REQUEST, rejection.message), method)
+        envelope = await gateway.intake.refuse(caller, ReachError(Code.BAD_REQUEST, rejection.message), method)
         return _refusal(envelope, request_id, rejection.code, data=rejection.data)
     tools, params = Tools(gateway, caller, headers, PATHS[scope["path"]]), message.get("params") or {}
     try:

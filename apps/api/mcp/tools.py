@@ -42,7 +42,7 @@ class Tools:
         if not isinstance(cursor := params.get("cursor") or "", str):
             raise ReachError(Code.BAD_REQUEST, "cursor must be the nextCursor of the page before.")
         # Clients keep the list, so a tool that is down for a moment stays on it.
-        found = await self.gateway.discover(self.caller, limit=LARGEST_PAGE, cursor=cursor, even_if_down=True)
+        found = await self.gateway.lookups.discover(self.caller, limit=LARGEST_PAGE, cursor=cursor, even_if_down=True)
         tools: list[Any] = await formats.rendered(found.points, "mcp", listing.as_tool)
         return {
             "tools": tools if cursor else [*tools, listing.STATUS],
@@ -65,7 +65,9 @@ class Tools:
         except ReachError as error:
             if error.code == Code.NOT_FOUND:  # Ours, not a system's 404.
                 error.extra["status"] = "refused"
-            return results.result_of(await self.gateway.refuse(self.caller, error, name), is_search=self.is_search)
+            return results.result_of(
+                await self.gateway.intake.refuse(self.caller, error, name), is_search=self.is_search
+            )
         return results.result_of(envelope, await self._blocks(envelope, meta), is_search=self.is_search)
 
     def _meta(self, stated: Any) -> Document:
@@ -103,12 +105,12 @@ class Tools:
     async def _reach(self, request: Document, meta: Document, repeat_of: Any) -> Envelope:
         key = meta.pop(KEY, None)
         request["meta"] = {**meta, "repeat_of": repeat_of} if repeat_of else meta
-        answer = self.gateway.reach(self.caller, request, None if key is None else str(key))
+        answer = self.gateway.intake.reach(self.caller, request, None if key is None else str(key))
         return await asyncio.shield(self.gateway.services.spawn(answer))  # No write is abandoned with its client.
 
     async def _search(self, arguments: Document, _meta: Document) -> Envelope:
         asked = _SEARCH.clean(arguments)
-        found = await self.gateway.discover(self.caller, asked["query"].strip(), limit=asked["limit"])
+        found = await self.gateway.lookups.discover(self.caller, asked["query"].strip(), limit=asked["limit"])
         summary = "Best match first." if found.points else "No tool that you can call fits this."
         tools = [listing.as_match(point) for point in found.points]
         return {"ok": True, "status": "succeeded", "call_id": new_id(), "summary": summary, "data": tools}
@@ -117,11 +119,11 @@ class Tools:
         asked, user = _STATUS.clean(arguments), _user(meta)
         call_id, where = asked["call_id"], {key: asked[key] for key in ("path", "offset", "limit") if key in asked}
         if asked.get("detail", bool(where)):
-            page = await self.gateway.detail(self.caller, call_id, user, **where)
+            page = await self.gateway.lookups.detail(self.caller, call_id, user, **where)
             if not isinstance(page, Detail):
                 return {"status": "succeeded", **page, "next": page["next"] and _arguments_of(page["next"], call_id)}
-        envelope = await self.gateway.call_status(self.caller, call_id, user, asked.get("wait", 0))
-        await self.gateway.record_read(
+        envelope = await self.gateway.lookups.call_status(self.caller, call_id, user, asked.get("wait", 0))
+        await self.gateway.lookups.record_read(
             self.caller, Kind.DETAIL, {"found": envelope["status"]}, call_id=call_id, target=listing.STATUS["name"]
         )
         return envelope
@@ -134,7 +136,7 @@ class Tools:
         if results.is_media_to_show(envelope):
             with suppress(ReachError):  # The answer itself stands, with its detail_url.
                 if isinstance(
-                    found := await self.gateway.detail(self.caller, envelope["call_id"], _user(meta)), Detail
+                    found := await self.gateway.lookups.detail(self.caller, envelope["call_id"], _user(meta)), Detail
                 ):
                     return [
                         await by_weight(len(found.sealed), lambda: results.media_block(found.media_type, found.content))

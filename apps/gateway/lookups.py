@@ -1,0 +1,137 @@
+"""What an agent may look up without calling a system: its tools, its calls and their details."""
+
+import asyncio
+import re
+from functools import partial
+from typing import Any
+
+from apps.audit.chain import Entry
+from apps.audit.models import Kind
+from apps.audit.writer import LedgerDown
+from apps.calls.models import Detail
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.envelope import Envelope
+from apps.core.errors import Code, ReachError
+from apps.core.masking import for_ledger
+from apps.core.threads import by_weight, in_store
+from apps.gateway import discovery, history, pipeline, targeting
+from apps.gateway.call import Caller
+from apps.gateway.services import Services
+
+LONGEST_WAIT_S = 30
+_CALL_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class Lookups:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self._waiting: dict[asyncio.Future[None], str] = {}
+
+    async def discover(
+        self,
+        caller: Caller,
+        query: str = "",
+        params: Document | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        *,
+        even_if_down: bool = False,
+    ) -> discovery.Listing:
+        targeting.check_agent(caller.agent)
+        # What was just published is in the next discovery.
+        catalogue = await self.services.watcher.confirm_if_possible()
+        agent = catalogue.agents.get(caller.agent.name, caller.agent)
+        if query:
+            listing = await discovery.search(self.services.router, catalogue, agent, query, params, limit)
+        else:
+            listing = discovery.page(discovery.offered_to(catalogue, agent, even_if_down=even_if_down), cursor, limit)
+        mask = partial(for_ledger, {"intent": query}, catalogue.all_sensitive if query else (), params)
+        asked = await by_weight(len(codec.encode(params)), mask) if query else {}
+        await self.record_read(caller, Kind.DISCOVER, {**asked, "tools": len(listing.points)})
+        return listing
+
+    async def record_read(self, caller: Caller, kind: str, details: Document, **columns: Any) -> None:
+        body = codec.text({"via": caller.via, "key": caller.key_prefix, **details})
+        columns.setdefault("user", caller.user)
+        try:
+            await self.services.ledger.record(
+                Entry(kind=kind, agent=caller.agent.name, status="succeeded", body=body, **columns)
+            )
+        except LedgerDown:
+            raise pipeline.ledger_down() from None
+
+    async def call_status(self, caller: Caller, call_id: str, user: str = "", wait_s: float = 0) -> Envelope:
+        _check_lookup(caller, call_id, user := caller.acts_for(user))
+
+        def look() -> Envelope:
+            return history.present_answer(caller, user, call_id)
+
+        envelope = await in_store(look)
+        if envelope["status"] != "pending" or wait_s <= 0:
+            return envelope
+        ended = asyncio.get_running_loop().create_future()
+        self._waiting[ended] = call_id
+        try:
+            await asyncio.wait([ended], timeout=min(wait_s, LONGEST_WAIT_S))
+        finally:
+            del self._waiting[ended]
+        return await in_store(look)
+
+    def release_waiters(self) -> None:
+        """Answers every long poll now, so that a drain need not wait for them."""
+        for ended in self._waiting:
+            if not ended.done():
+                ended.set_result(None)
+
+    async def wake_waiters(self) -> None:
+        """One query for all long polls."""
+        if waiting := dict(self._waiting):
+            pending = await in_store(lambda: history.still_pending(list(set(waiting.values()))))
+            for ended, call_id in waiting.items():
+                if call_id not in pending and not ended.done():
+                    ended.set_result(None)
+
+    async def detail(
+        self,
+        caller: Caller,
+        call_id: str,
+        user: str = "",
+        path: str | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> Document | Detail:
+        """A page; or, for a binary reply, the row that holds its bytes."""
+        _check_lookup(caller, call_id, user := caller.acts_for(user))
+        detail = await in_store(lambda: history.find_detail(caller, user, call_id))
+        catalogue = self.services.watcher.catalogue
+        if detail.target not in catalogue.callable_by(caller.agent) or not catalogue.points[detail.target].is_on:
+            raise ReachError(
+                Code.PERMISSION_DENIED, "You may no longer call the tool that gave this.", targeting.NO_PASSING_FAULT
+            )
+        result = (
+            detail
+            if detail.media_type
+            else await by_weight(len(detail.sealed), lambda: history.detail_page(detail, path, offset, limit))
+        )
+        where = {
+            "call_id": call_id,
+            "user": user,
+            "target": detail.target,
+            "namespace": catalogue.points[detail.target].namespace,
+        }
+        await self.record_read(caller, Kind.DETAIL, {"offset": offset}, **where)
+        return result
+
+    async def own_calls(
+        self, caller: Caller, status: str, user: str, session_id: str, cursor: int | None, limit: int
+    ) -> Document:
+        targeting.check_agent(caller.agent)
+        user = caller.acts_for(user)
+        return await in_store(lambda: history.own_calls(caller.agent.name, status, user, session_id, cursor, limit))
+
+
+def _check_lookup(caller: Caller, call_id: str, user: str) -> None:
+    targeting.check_agent(caller.agent)
+    if not _CALL_ID.fullmatch(call_id) or "\0" in user:
+        raise ReachError(Code.NOT_FOUND, "You have no call with that id.", "Use the call_id of an earlier answer.")
