@@ -12,9 +12,9 @@ ENTRY_POINT_GROUP = "agent_reach.connectors"
 BUILT_IN = {
     "http": "apps.connectors.http.connector.HttpConnector",
     "graphql": "apps.connectors.graphql.GraphqlConnector",
-    "agent": "apps.connectors.agent.AgentConnector",
+    "agent": "apps.connectors.agent.connector.AgentConnector",
     "sql": "apps.connectors.sql.connector.SqlConnector",
-    "queue": "apps.connectors.queue.QueueConnector",
+    "queue": "apps.connectors.queue.connector.QueueConnector",
     "flow": "apps.connectors.flow.connector.FlowConnector",
     "human": "apps.connectors.human.HumanConnector",
     "mcp": "apps.connectors.mcp.connector.McpConnector",

@@ -5,7 +5,7 @@ import pytest
 from a2a.helpers import new_data_part, new_text_message, new_text_part
 
 from apps.audit.models import Record
-from apps.connectors.agent import AgentConnector
+from apps.connectors.agent.connector import AgentConnector
 from apps.connectors.testing import HttpKit
 from tests.connectors.a2a_server import A2aAgent
 from tests.connectors.support import point, system

@@ -2,7 +2,7 @@ import kombu
 import pytest
 import redis
 
-from apps.connectors.queue import QueueConnector
+from apps.connectors.queue.connector import QueueConnector
 from apps.connectors.testing import ConnectorKit, Scenario, unused_port
 from apps.core.call import new_id
 from apps.core.errors import Invalid
@@ -104,7 +104,7 @@ def test_redis_refusals_are_definite(gateway, inbox):
 
 
 def test_faulty_declarations_are_refused_on_save(gateway, settings):
-    settings.REACH_BROKER_URL = "redis://localhost:6390"
+    settings.REACH_BROKER_URL = "redis://localhost:6389;redis://localhost:6390"
     for url, complaint in {
         "redis://127.0.0.1:6390/00": "gateway's own",
         "redis://127.0.0.1:6390/1?credential_provider=a.b": "cannot carry options",

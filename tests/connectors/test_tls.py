@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from apps.connectors.queue import QueueConnector
+from apps.connectors.queue.connector import QueueConnector
 from apps.connectors.sql.connector import SqlConnector
 from apps.core.errors import ReachError
 from apps.registry.specs import SystemSpec

@@ -11,6 +11,7 @@ from pydantic import Field
 from yarl import URL
 
 from apps.connectors import failures
+from apps.connectors.agent.content import is_inexact, message_result, task_result
 from apps.connectors.base import HEALTH_TIMEOUT_S, Fault, Invocation, Pending, Reply
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.client import before_sending
@@ -20,10 +21,8 @@ from apps.connectors.http.request import HttpRequest
 from apps.connectors.http.system import OverHttp
 from apps.connectors.placing import document, placeholder_faults, placing_faults, sentence
 from apps.connectors.tls import TlsOptions
-from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Code, bad_params
-from apps.core.params import LARGEST_EXACT_FLOAT
 from apps.core.paths import dig
 from apps.core.specs import Seconds, Spec, Text
 from apps.core.threads import by_weight
@@ -32,13 +31,6 @@ from apps.registry.specs import PointSpec, SystemSpec
 CARD_PATH = "/.well-known/agent-card.json"
 CARD_LASTS_S = 300
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.01, 10
-_UNDER_WAY = ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING")
-_ENDINGS = {
-    "TASK_STATE_REJECTED": "The agent declined the task.",
-    "TASK_STATE_FAILED": "The agent failed at the task.",
-    "TASK_STATE_CANCELED": "The task was cancelled.",
-    "TASK_STATE_INPUT_REQUIRED": "The agent needs to know more; ask again with that included.",
-}
 Call = Invocation["AgentEndpoint"]
 
 
@@ -78,7 +70,7 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
     def validate_payload(self, call: Call) -> Document:
         """The agent gets this call's intent and the summaries of its `context`, and none of the conversation."""
         data, meta = document(call, "data"), call.request.meta
-        if faults := [(name, "is too large to reach an agent exactly") for name in data if _is_inexact(data[name])]:
+        if faults := [(name, "is too large to reach an agent exactly") for name in data if is_inexact(data[name])]:
             raise bad_params(faults)
         about = {
             "hop": call.hop.next_token(call.call_id),
@@ -102,8 +94,8 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
         asked = {"message": payload, "configuration": {"returnImmediately": True, "historyLength": 0}}
         reply = await self._rpc("SendMessage", asked, call.deadline, may_resend=call.point.may_resend)
         if isinstance(message := dig(reply.body, "message"), dict):
-            return Reply(_content(_parts(message)), size=reply.size)
-        if result := _result(Reply(dig(reply.body, "task"), size=reply.size)):
+            return message_result(message, reply.size)
+        if result := task_result(Reply(dig(reply.body, "task"), size=reply.size)):
             return result
         progress, pause_s = {"id": reply.body["task"]["id"], "since": time.time()}, FIRST_PAUSE_S
         with suppress(TimeoutError):
@@ -122,7 +114,7 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
         except SystemFailure as failure:
             if not (failure.code.retryable or failure.code == Code.UPSTREAM_DENIED):
                 raise failures.unreadable("no longer says how the task stands") from None
-        if task and (result := _result(task)):
+        if task and (result := task_result(task)):
             return result
         if time.time() > progress["since"] + call.endpoint.expires_s:
             raise failures.unreadable(f"did not report the task's end within {call.endpoint.expires_s:g} s")
@@ -176,49 +168,3 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
 def _waiting(progress: Document) -> Pending:
     pause_s = min(0.25 + (time.time() - progress["since"]) / 10, LONGEST_PAUSE_S)
     return Pending(progress, pause_s, "The agent has accepted the task and is working on it.")
-
-
-def _result(task: Reply) -> Reply | None:
-    """None while the task is under way."""
-    state, said = str(dig(task.body, "status.state")), _parts(dig(task.body, "status.message"))
-    if state in _UNDER_WAY and isinstance(task.body.get("id"), str):
-        return None
-    if state == "TASK_STATE_COMPLETED":
-        made = [part for artifact in task.body.get("artifacts") or () for part in _parts(artifact)]
-        return Reply(_content(made or said), size=task.size)
-    if state == "TASK_STATE_AUTH_REQUIRED":
-        raise failures.denied("the agent asks for further authorisation")
-    if state in _ENDINGS:
-        raise failures.rejected([part["text"] for part in said if "text" in part], _ENDINGS[state])
-    raise failures.unreadable("is not an A2A task or message")
-
-
-def _parts(holder: Any) -> list[Document]:
-    parts = dig(holder, "parts")
-    return [part for part in parts if isinstance(part, dict)] if isinstance(parts, list) else []
-
-
-def _content(parts: list[Document]) -> Any:
-    """Text alone, or one data part alone, as it is. Anything else as `text`, `data` and `files`."""
-    text = "\n".join(codec.plain(part["text"]) for part in parts if "text" in part)
-    data = [_whole_numbers(part["data"]) for part in parts if "data" in part]
-    files = [part for part in parts if "url" in part or "raw" in part]
-    if not (files or (text and data)) and len(data) <= 1:
-        return data[0] if data else text or None
-    content = {"text": text, "data": data[0] if len(data) == 1 else data, "files": files}
-    return {name: value for name, value in content.items() if value not in ("", [])}
-
-
-def _whole_numbers(value: Any) -> Any:
-    """A2A carries every number as a float."""
-    if isinstance(value, dict):
-        return {key: _whole_numbers(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(child) for child in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_EXACT_FLOAT else value
-
-
-def _is_inexact(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_is_inexact, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, int) and abs(value) > LARGEST_EXACT_FLOAT

@@ -1,0 +1,68 @@
+"""A2A's tasks, messages and parts as plain values."""
+
+from typing import Any
+
+from apps.connectors import failures
+from apps.connectors.base import Reply
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.params import LARGEST_EXACT_FLOAT
+from apps.core.paths import dig
+
+_UNDER_WAY = ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING")
+_ENDINGS = {
+    "TASK_STATE_REJECTED": "The agent declined the task.",
+    "TASK_STATE_FAILED": "The agent failed at the task.",
+    "TASK_STATE_CANCELED": "The task was cancelled.",
+    "TASK_STATE_INPUT_REQUIRED": "The agent needs to know more; ask again with that included.",
+}
+
+
+def message_result(message: Document, size: int) -> Reply:
+    return Reply(_content(_parts(message)), size=size)
+
+
+def task_result(task: Reply) -> Reply | None:
+    """None while the task is under way."""
+    state, said = str(dig(task.body, "status.state")), _parts(dig(task.body, "status.message"))
+    if state in _UNDER_WAY and isinstance(task.body.get("id"), str):
+        return None
+    if state == "TASK_STATE_COMPLETED":
+        made = [part for artifact in task.body.get("artifacts") or () for part in _parts(artifact)]
+        return Reply(_content(made or said), size=task.size)
+    if state == "TASK_STATE_AUTH_REQUIRED":
+        raise failures.denied("the agent asks for further authorisation")
+    if state in _ENDINGS:
+        raise failures.rejected([part["text"] for part in said if "text" in part], _ENDINGS[state])
+    raise failures.unreadable("is not an A2A task or message")
+
+
+def _parts(holder: Any) -> list[Document]:
+    parts = dig(holder, "parts")
+    return [part for part in parts if isinstance(part, dict)] if isinstance(parts, list) else []
+
+
+def _content(parts: list[Document]) -> Any:
+    """Text alone, or one data part alone, as it is. Anything else as `text`, `data` and `files`."""
+    text = "\n".join(codec.plain(part["text"]) for part in parts if "text" in part)
+    data = [_whole_numbers(part["data"]) for part in parts if "data" in part]
+    files = [part for part in parts if "url" in part or "raw" in part]
+    if not (files or (text and data)) and len(data) <= 1:
+        return data[0] if data else text or None
+    content = {"text": text, "data": data[0] if len(data) == 1 else data, "files": files}
+    return {name: value for name, value in content.items() if value not in ("", [])}
+
+
+def _whole_numbers(value: Any) -> Any:
+    """A2A carries every number as a float."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(child) for child in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_EXACT_FLOAT else value
+
+
+def is_inexact(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(is_inexact, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int) and abs(value) > LARGEST_EXACT_FLOAT
