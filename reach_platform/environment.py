@@ -5,9 +5,11 @@ import re
 import secrets
 import sqlite3
 import tempfile
+import zoneinfo
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -15,11 +17,54 @@ from django.core.exceptions import ImproperlyConfigured
 MIN_KEY_LENGTH = 32
 
 
+def text(name: str, needed_by: str = "") -> str:
+    value = os.environ.get(name, "").strip()
+    if not value and needed_by and text(needed_by):
+        raise ImproperlyConfigured(f"{needed_by} is set, so {name} is needed too.")
+    return value
+
+
 def number(name: str, default: int) -> int:
-    text = os.environ.get(name) or str(default)
-    if not text.isdecimal() or int(text) < 1:
-        raise ImproperlyConfigured(f"{name} must be a whole number above 0; got {text!r}.")
-    return int(text)
+    if not (value := text(name)):
+        return default
+    if not value.isdecimal() or int(value) < 1:
+        raise ImproperlyConfigured(f"{name} must be a whole number above 0; got {value!r}.")
+    return int(value)
+
+
+def choice(name: str, *choices: str) -> str:
+    """The first is the default."""
+    if (value := text(name).lower() or choices[0]) not in choices:
+        raise ImproperlyConfigured(f"{name} must be {' or '.join(choices)}; got {value!r}.")
+    return value
+
+
+def url(name: str, *schemes: str) -> str:
+    """With no `schemes`, any will do."""
+    if not (value := text(name)):
+        return ""
+    for address in [value] if schemes else value.split(";"):  # Celery takes a list of brokers.
+        try:
+            parts = urlsplit(address)
+            _ = parts.port
+        except ValueError:
+            raise _unreadable(name) from None
+        if "://" not in address or (schemes and parts.scheme not in schemes):
+            beginning = " or ".join(f"{scheme}://" for scheme in schemes) or "a scheme, such as amqp://"
+            raise ImproperlyConfigured(f"{name} must begin with {beginning}.")
+    return value
+
+
+def _unreadable(name: str) -> ImproperlyConfigured:
+    # The parser's own error would show a piece of the password.
+    return ImproperlyConfigured(f"{name} has a host or port that cannot be read. Percent-encode / ? # in a password.")
+
+
+def time_zone(name: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(text(name) or "UTC").key
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise ImproperlyConfigured(f"{name} must be a time zone such as Asia/Shanghai; got {text(name)!r}.") from None
 
 
 def words(name: str) -> list[str]:
@@ -27,7 +72,16 @@ def words(name: str) -> list[str]:
 
 
 def folder(name: str, default: str) -> Path:
-    return Path(os.environ.get(name) or default).expanduser().absolute()
+    return Path(text(name) or default).expanduser().absolute()
+
+
+def home_folder() -> Path:
+    home = folder("REACH_HOME", "~/.agent-reach")
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"REACH_HOME must be a folder; {home} is not: {error.strerror}.") from None
+    return home
 
 
 def master_keys(home: Path) -> list[str]:
@@ -57,14 +111,17 @@ def _key_file(home: Path) -> Path:
 
 
 def database(home: Path) -> dict[str, Any]:
-    url = os.environ.get("REACH_DATABASE_URL", "")
+    address = text("REACH_DATABASE_URL")
     reuse = {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
-    scheme, _, rest = url.partition("://")
+    scheme, _, rest = address.partition("://")
     if scheme.partition("+")[0] in ("postgres", "postgresql"):
-        config: dict[str, Any] = environ.Env.db_url_config(f"postgresql://{rest}")
+        try:
+            config: dict[str, Any] = environ.Env.db_url_config(f"postgresql://{rest}")
+        except ValueError:
+            raise _unreadable("REACH_DATABASE_URL") from None
         patience = {"connect_timeout": 3, "tcp_user_timeout": 10_000}
         return {**config, **reuse, "OPTIONS": patience | config.get("OPTIONS", {})}
-    if url and scheme != "sqlite":
+    if address and scheme != "sqlite":
         raise ImproperlyConfigured("REACH_DATABASE_URL must begin with postgresql:// or sqlite:///.")
     if sqlite3.sqlite_version_info < (3, 35):
         raise ImproperlyConfigured(f"SQLite 3.35 or newer is needed; this Python has {sqlite3.sqlite_version}.")

@@ -20,21 +20,19 @@ PACKAGE = Path(__file__).resolve().parent
 ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 MIB = 2**20
 
-REACH_HOME = env.folder("REACH_HOME", "~/.agent-reach")
-REACH_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+REACH_HOME = env.home_folder()
 REACH_MASTER_KEYS = env.master_keys(REACH_HOME)
 REACH_MASTER_KEY_FILE = None if env.words("REACH_MASTER_KEYS") else REACH_HOME / "master.key"
-REACH_REDIS_URL = os.environ.get("REACH_REDIS_URL", "")
-REACH_BROKER_URL = os.environ.get("REACH_BROKER_URL") or REACH_REDIS_URL
-REACH_PUBLIC_URL = os.environ.get("REACH_PUBLIC_URL", "").rstrip("/")
-REACH_LOCAL_URL = os.environ.get(
-    "REACH_LOCAL_URL", "http://127.0.0.1:8610"
-)  # For links when there is no public URL; `serve` sets it.
+REACH_REDIS_URL = env.url("REACH_REDIS_URL", "redis", "rediss", "unix")
+REACH_BROKER_URL = env.url("REACH_BROKER_URL") or REACH_REDIS_URL
+REACH_PUBLIC_URL = env.url("REACH_PUBLIC_URL", "https", "http").rstrip("/")
+# For links when there is no public URL; `serve` sets it.
+REACH_LOCAL_URL = env.text("REACH_LOCAL_URL") or "http://127.0.0.1:8610"
 REACH_CELERY_APP = "reach_platform.celery.app"
-REACH_MODEL = os.environ.get("REACH_MODEL", "ibm-granite/granite-embedding-107m-multilingual")
+REACH_MODEL = os.environ.get("REACH_MODEL", "ibm-granite/granite-embedding-107m-multilingual").strip()
 REACH_MODEL_CACHE = env.folder("REACH_MODEL_CACHE", "~/.cache/agent-reach")
-REACH_MCP_SERVERS = os.environ.get("REACH_MCP_SERVERS", "")
-REACH_ROUTING = os.environ.get("REACH_ROUTING", "")
+REACH_MCP_SERVERS = env.text("REACH_MCP_SERVERS")
+REACH_ROUTING = env.text("REACH_ROUTING")
 
 REACH_MAX_REQUEST_BYTES = env.number("REACH_MAX_REQUEST_BYTES", MIB)
 REACH_MAX_NESTING = env.number("REACH_MAX_NESTING", 64)
@@ -48,7 +46,7 @@ REACH_DETAIL_TTL_S = env.number("REACH_DETAIL_TTL_S", 3600)
 REACH_MCP_CHECK_S = env.number("REACH_MCP_CHECK_S", 300)
 REACH_UNKNOWN_AFTER_S = env.number("REACH_UNKNOWN_AFTER_S", 30)
 REACH_SUMMARY_URL, REACH_SUMMARY_MODEL, REACH_SUMMARY_KEY = (
-    os.environ.get(f"REACH_SUMMARY_{part}", "").strip() for part in ("URL", "MODEL", "KEY")
+    env.text(f"REACH_SUMMARY_{part}") for part in ("URL", "MODEL", "KEY")
 )
 REACH_SUMMARY_TIMEOUT_MS = env.number("REACH_SUMMARY_TIMEOUT_MS", 3000)
 
@@ -153,11 +151,11 @@ AUTH_PASSWORD_VALIDATORS = [
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
-TIME_ZONE = os.environ.get("REACH_TIME_ZONE") or "UTC"
+TIME_ZONE = env.time_zone("REACH_TIME_ZONE")
 
-REACH_EMAIL_URL = os.environ.get("REACH_EMAIL_URL", "")
+REACH_EMAIL_URL = env.url("REACH_EMAIL_URL", *environ.Env.EMAIL_SCHEMES)
 globals().update(environ.Env.email_url_config(REACH_EMAIL_URL or "dummymail://"))
-DEFAULT_FROM_EMAIL = os.environ.get("REACH_EMAIL_FROM") or "agent-reach@localhost"
+DEFAULT_FROM_EMAIL = env.text("REACH_EMAIL_FROM") or "agent-reach@localhost"
 EMAIL_TIMEOUT = 10
 
 REST_FRAMEWORK = {
@@ -190,6 +188,6 @@ LOGGING = {
     "loggers": {
         "django": {"level": "ERROR"},
         "apprise": {"level": "CRITICAL"},
-        "apps": {"level": os.environ.get("REACH_LOG_LEVEL") or "INFO"},
+        "apps": {"level": env.choice("REACH_LOG_LEVEL", "info", "debug", "warning", "error", "critical").upper()},
     },
 }

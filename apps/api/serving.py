@@ -37,13 +37,15 @@ def listening(host: str, port: int, workers: int) -> Iterator[socket.socket]:
     can_share = connection.vendor == "postgresql" and bool(settings.REACH_REDIS_URL)
     if workers < 1:
         raise CommandError("--workers must be at least 1.")
+    if not 0 <= port <= 65_535:
+        raise CommandError("--port must be at most 65535, and not negative.")
     if workers > 1 and not can_share:
         raise CommandError(f"Several workers need PostgreSQL and Redis. {_SHARING}")
     check_keys(Head.objects.first())
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
+    except OSError as error:
         raise CommandError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from None
     with listener, nullcontext() if can_share else _sole_server():
         yield listener

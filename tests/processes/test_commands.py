@@ -1,9 +1,12 @@
 """The command line, as its users type it."""
 
 import json
+import os
 import re
 import subprocess
+from pathlib import Path
 
+from reach_platform import cli
 from tests.support.processes import Install
 from tests.support.waiting import free_port
 
@@ -55,11 +58,23 @@ def test_apply_prints_the_difference_and_export_applies_unchanged(install, stock
     )
 
 
+def test_the_bare_command_lists_its_own_commands_and_version(capsys, monkeypatch):
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", os.environ["DJANGO_SETTINGS_MODULE"])  # `main` sets it.
+    monkeypatch.setattr(cli, "tune_interpreter", lambda: None)
+    for arguments in (["--version"], []):
+        monkeypatch.setattr("sys.argv", ["agent-reach", *arguments])
+        cli.main()
+    first, *rest = capsys.readouterr().out.splitlines()
+    assert f'version = "{first}"' in Path(cli.__file__).parent.with_name("pyproject.toml").read_text()
+    assert {"apply", "serve", "migrate", "flush"} - {line.split()[0] for line in rest if line} == {"flush"}
+
+
 def test_failures_name_their_cause(tmp_path):
     install = Install(tmp_path, REACH_DATABASE_URL="", REACH_REDIS_URL="")
     (tmp_path / "broken.yaml").write_text("systems:\n  - name: a\n   url: b\n")
     assert "broken.yaml, line 3" in failure(install.attempt("apply", tmp_path / "broken.yaml"))
     assert "no agent named ghost" in failure(install.attempt("key", "create", "--agent", "ghost"))
+    assert "UTF-8 locale" in failure(install.attempt("key", "create", "--user", os.fsdecode("王五".encode("gbk"))))
     assert "PostgreSQL and Redis" in failure(install.attempt("serve", "--workers", "2"))
     assert "REACH_MAX_NESTING" in failure(install.attempt("export", REACH_MAX_NESTING="deep"))
     assert "store failed" in failure(
