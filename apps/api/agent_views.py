@@ -11,7 +11,7 @@ from rest_framework.views import APIView
 
 from apps.api import serializers
 from apps.api.protocol import envelope_response, exception_handler, json_response
-from apps.api.serializers import Envelope, validated
+from apps.api.serializers import Envelope, json_object, stated, validated
 from apps.calls.models import Detail
 from apps.core.call import read_json
 from apps.core.codec import Document
@@ -80,10 +80,8 @@ class DiscoverView(AgentView):
         """The same, with parameters as a further signal."""
 
         def read() -> Document:
-            body = read_json(request.body or b"{}")
-            return validated(
-                serializers.DiscoverBody, {**request.GET.dict(), **body} if isinstance(body, dict) else body
-            )
+            body = json_object(read_json(request.body or b"{}"))
+            return validated(serializers.DiscoverBody, stated(serializers.DiscoverBody, request.GET) | body)
 
         return await self._discover(await by_weight(len(request.body), read))
 

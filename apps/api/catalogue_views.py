@@ -7,7 +7,7 @@ from rest_framework.request import Request
 
 from apps.api.people_views import A_DOCUMENT, CallPage, PersonView, describe_review
 from apps.api.protocol import json_response
-from apps.api.serializers import Plain, validated
+from apps.api.serializers import Plain, json_object, validated
 from apps.catalogue import changes, manifest, switches
 from apps.catalogue.manifest import Entry
 from apps.core.errors import Code, ReachError
@@ -47,12 +47,6 @@ class ChangingView(PersonView):
         )
 
 
-def _document(request: Request) -> dict[str, object]:
-    if not isinstance(request.data, dict):
-        raise ReachError(Code.BAD_REQUEST, "The request must be a JSON object.")
-    return dict(request.data)
-
-
 class ManifestView(ChangingView):
     @extend_schema(operation_id="manifest_export", responses=A_DOCUMENT)
     def get(self, request: Request) -> HttpResponse:
@@ -84,7 +78,7 @@ class SectionView(ChangingView):
     @extend_schema(request=dict, responses={201: dict, **A_DOCUMENT})
     def post(self, request: Request) -> HttpResponse:
         """Create an entry; its name must be free."""
-        return self.apply([Entry.of(self.section, _document(request), expected="new")], 201)
+        return self.apply([Entry.of(self.section, json_object(request.data), expected="new")], 201)
 
 
 class EntryView(ChangingView):
@@ -108,7 +102,7 @@ class EntryView(ChangingView):
     @extend_schema(request=dict, responses=A_DOCUMENT)
     def put(self, request: Request, name: str) -> HttpResponse:
         """Create or replace an entry."""
-        document = {"name": name, **_document(request)}
+        document = {"name": name, **json_object(request.data)}
         if document["name"] != name:
             raise ReachError(Code.BAD_REQUEST, "The entry's name differs from the one in the URL.")
         return self.apply([Entry.of(self.section, document, self._expected())])

@@ -1,10 +1,12 @@
 """The REST API's inputs and outputs, for its OpenAPI schema and, off the hot path, for validation."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from django.http import QueryDict
 from rest_framework import serializers as s
 
-from apps.core.errors import Code
+from apps.core.errors import Code, ReachError
 from apps.gateway.formats import FORMATS
 
 ACTIONS = ["read", "write", "execute"]
@@ -20,6 +22,11 @@ def optional_text(help_text: str = "", **options: Any) -> s.CharField:
     return s.CharField(
         required=False, allow_blank=True, allow_null=True, trim_whitespace=False, help_text=help_text, **options
     )
+
+
+def one_of(choices: Iterable[str], **options: Any) -> s.ChoiceField:
+    choices = list(choices)
+    return s.ChoiceField(choices, error_messages={"invalid_choice": f"must be one of {', '.join(choices)}."}, **options)
 
 
 class Meta(Plain):
@@ -71,7 +78,7 @@ class DiscoverQuery(Plain):
     query = optional_text("With it, the best matches; without, everything.")
     limit = s.IntegerField(required=False, allow_null=True, min_value=1)
     cursor = optional_text("The `next` of the page before.")
-    format = s.ChoiceField(FORMATS, required=False, allow_null=True)
+    format = one_of(FORMATS, required=False, allow_null=True)
 
 
 class DiscoverBody(DiscoverQuery):
@@ -90,7 +97,7 @@ class Page(Plain):
 
 
 class CallsQuery(Page):
-    status = s.ChoiceField(STATUSES, default="")
+    status = one_of(STATUSES, default="")
     user = s.CharField(default="", allow_blank=True, trim_whitespace=False)
     session_id = s.CharField(default="", allow_blank=True, trim_whitespace=False)
 
@@ -124,7 +131,23 @@ class DetailPage(Plain):
     next = s.CharField(allow_null=True, help_text="The URL of the following page.")
 
 
+def json_object(body: Any) -> dict[str, Any]:
+    if not isinstance(body, dict):
+        raise ReachError(Code.BAD_REQUEST, "The request must be a JSON object.")
+    return dict(body)
+
+
+def stated(kind: type[Plain], query: QueryDict) -> dict[str, Any]:
+    """Clients send `limit=` for what they leave out. A bare flag stays a fault, lest `?dry_run` be taken for false."""
+    declared = kind._declared_fields
+    return {
+        name: value
+        for name, value in query.items()
+        if value or isinstance(field := declared.get(name), s.BooleanField) or getattr(field, "allow_blank", False)
+    }
+
+
 def validated(kind: type[Plain], values: Any) -> dict[str, Any]:
-    serializer = kind(data=values.dict() if hasattr(values, "getlist") else values)
+    serializer = kind(data=stated(kind, values) if isinstance(values, QueryDict) else json_object(values))
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from codecs import BOM_UTF8
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from django.conf import settings
@@ -95,8 +95,12 @@ def check_intent_length(intent: str) -> None:
 
 def _explain(problem: str) -> str:
     unknown = re.search(r"unknown field `(.{1,100}?)`", problem)
-    known = Meta if "$.meta" in problem else Request
-    hint = nearest(unknown[1], known.__struct_fields__) if unknown else ""
+    known = (Meta if "$.meta" in problem else Request).__struct_fields__
+    hint = ""
+    if unknown:
+        hint = nearest(unknown[1], known) or f" Known: {', '.join(known)}."
+    elif problem.endswith("`$.action`"):
+        hint = f" It must be one of {', '.join(get_args(Action))}."
     return f"{problem[:300].replace('$.', '')}.{hint}"
 
 

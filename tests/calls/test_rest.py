@@ -34,6 +34,8 @@ def test_a_stated_action_must_be_the_points(gateway, upstream):
         (b'{"targt": "a"}', "BAD_REQUEST", "Did you mean target?"),
         (b'{"target": "a", "meta": {"sesion_id": "s"}}', "BAD_REQUEST", "Did you mean session_id?"),
         (b'{"target": "a", "agent": "root"}', "BAD_REQUEST", "agent"),
+        (b'{"target": "a", "meta": {"colour": 1}}', "BAD_REQUEST", "Known: session_id"),
+        (b'{"target": "a", "action": "get"}', "BAD_REQUEST", "read, write, execute"),
         (b'{"target": "a", "params": [1]}', "BAD_REQUEST", "params"),
         (b'{"target": "a", "params": {}, "payload": {}}', "BAD_REQUEST", "one of them"),
         (b'{"target": "a", "meta": {"user": "a\\u0000"}}', "BAD_REQUEST", "meta.user"),
@@ -43,7 +45,7 @@ def test_a_stated_action_must_be_the_points(gateway, upstream):
         (b"[" * 100_000, "TOO_LARGE", "64 levels"),
         (b'{"target": "%s"}' % (b"a" * 2**20), "TOO_LARGE", "1 MiB"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_what_is_not_a_request_is_refused_and_recorded(gateway, content, code, told):
     answer = Answer(gateway.request("POST", "reach", content=content))
@@ -65,6 +67,20 @@ def test_every_error_has_the_one_shape(gateway):
     }
     for status, group in answers.items():
         assert [(answer.http, set(answer) >= ERROR_KEYS) for answer in group] == [(status, True)] * len(group)
+
+
+def test_an_empty_query_value_is_unstated_unless_it_is_a_flag(gateway):
+    made = gateway.call(gateway.point())
+    assert len(gateway.get("discover", query="", limit="", cursor="", format="")["tools"]) == 1
+    assert len(gateway.get("calls", status="", limit="", cursor="")["calls"]) == 1
+    assert gateway.get(f"calls/{made['call_id']}", wait="")["ok"]
+    assert "dry_run" in gateway.person("li").post("manifest?dry_run", {})["error_message"]
+
+
+def test_a_wrong_choice_or_body_is_told_what_would_do(gateway):
+    assert "anthropic" in gateway.get("discover", format="claude")["error_message"]
+    assert "succeeded" in gateway.get("calls", status="done")["error_message"]
+    assert gateway.post("discover", ["a"])["error_message"] == "The request must be a JSON object."
 
 
 def test_dry_run_checks_everything_and_calls_nothing(gateway, upstream):
