@@ -36,13 +36,6 @@ def check_host(host: str) -> None:
         raise ForbiddenAddress(host)
 
 
-def check_resolved(host: str) -> None:
-    """For clients that open their own sockets. It blocks on DNS."""
-    check_host(host)
-    for *_, address in socket.getaddrinfo(host, None):
-        check_host(str(address[0]))
-
-
 def guarded_socket(address_info: tuple[Any, ...]) -> socket.socket:
     """A socket factory: it sees the address that is really dialled, so DNS cannot change its answer after the check."""
     family, kind, protocol, _, address = address_info
