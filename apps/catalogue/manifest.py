@@ -64,6 +64,8 @@ def edit_token(row: Declared | None) -> str:
 def entries_of(manifest: Any, source: str = "") -> list[Entry]:
     if not isinstance(manifest, dict):
         raise Invalid([(source, f"a manifest is a mapping with any of the keys {', '.join(SECTIONS)}.")])
+    if manifest.keys() & {"openapi", "swagger"}:
+        raise Invalid([(source, "is an OpenAPI document, not a manifest. Use: agent-reach import")])
     entries, faults = [], []
     for section, documents in manifest.items():
         place = f"{source}{': ' if source else ''}{section}"

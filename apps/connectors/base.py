@@ -194,8 +194,10 @@ def url_faults(url: str, schemes: tuple[str, ...] = ("http", "https")) -> Iterat
     except ValueError:
         yield "is not a URL: its host or port cannot be read."
     else:
-        if parts.scheme not in schemes or any(character <= " " for character in url):
-            yield f"must be a URL, without spaces, that begins with {' or '.join(f'{s}://' for s in schemes)}."
+        if parts.scheme not in schemes:
+            yield f"must be a URL that begins with {' or '.join(f'{s}://' for s in schemes)}."
+        elif any(character <= " " for character in url):
+            yield "must be a URL without spaces or line breaks; write a space as %20."
         elif not host and parts.scheme != "sqlite":
             yield "must name a host."
         elif parts.password is not None:

@@ -14,6 +14,7 @@ Validator = jsonschema_rs.Validator
 LONGEST_FOR_BACKTRACKING = 1000
 _LINEAR = jsonschema_rs.RegexOptions()
 _BACKTRACKING = jsonschema_rs.FancyRegexOptions(backtrack_limit=10_000)
+_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _SCHEMA_VALUES = (
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "propertyNames"),
@@ -93,7 +94,17 @@ def _meta_schema_faults(schema: Document) -> list[str]:
     errors = draft(draft.META_SCHEMA, registry=referencing.Registry()).iter_errors(schema)
     causes = (jsonschema.exceptions.best_match([error]) for error in errors)
     faults = (
-        f"is not a valid JSON Schema at {'.'.join(map(str, cause.absolute_path)) or 'its top'}: {cause.message}"
+        f"is not a valid JSON Schema at {'.'.join(map(str, cause.absolute_path)) or 'its top'}: {_reason(cause)}"
         for cause in causes
     )
     return list(dict.fromkeys(faults))
+
+
+def _reason(cause: jsonschema.ValidationError) -> str:
+    """The meta-schema's own words for the two commonest slips do not say what to write."""
+    match list(cause.absolute_path)[-1:], cause.instance:
+        case ["type"], str(name) if cause.validator == "anyOf":
+            return f"{name!r} is not one of {', '.join(_TYPES)}."
+        case ["required"], bool():
+            return "list the names beside `properties` instead, as in required: [ticket_id]."
+    return cause.message

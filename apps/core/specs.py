@@ -1,8 +1,9 @@
 """The base of every declaration, and its faults in a person's words."""
 
+import re
 from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from apps.core.errors import Invalid
@@ -31,13 +32,20 @@ def _checked_rate(rate: str) -> str:
     return rate
 
 
+def _number_only(value: Any) -> Any:
+    if isinstance(value, bool):  # Pydantic would read `timeout_ms: true` as one millisecond.
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+NUMBER = BeforeValidator(_number_only)
 Name = Annotated[str, Field(pattern=NAME, max_length=MAX_NAME_LENGTH)]
 PointName = Annotated[str, Field(pattern=POINT_NAME, max_length=MAX_NAME_LENGTH)]
 Target = Annotated[str, Field(pattern=TARGET, max_length=2 * MAX_NAME_LENGTH)]
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 Rate = Annotated[str, AfterValidator(_checked_rate)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
-Seconds = Annotated[float, Field(gt=0, le=366 * 86_400)]
+Count = Annotated[int, Field(ge=1, le=10**9), NUMBER]
+Seconds = Annotated[float, Field(gt=0, le=366 * 86_400), NUMBER]
 
 
 class Spec(BaseModel):
@@ -81,7 +89,7 @@ def _describe(kind: type[Spec], fault: ErrorDetails) -> str:
         return "must be a mapping of keys to values."
     if fault["type"] == "string_pattern_mismatch" and fault["ctx"]["pattern"] in _PATTERN_WORDS:
         return f"{_PATTERN_WORDS[fault['ctx']['pattern']]}."
-    return f"{fault['msg'].removeprefix('Value error, ').replace('Input should', 'must')}."
+    return re.sub(r"^(Input|String|List|Dictionary) should", "must", fault["msg"].removeprefix("Value error, ")) + "."
 
 
 def _keys_at(kind: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from apps.core.call import Action
 from apps.core.codec import Document
-from apps.core.specs import Count, Name, PointName, Rate, Seconds, Spec, Text
+from apps.core.specs import NUMBER, Count, Name, PointName, Rate, Seconds, Spec, Text
 
 Status = Literal["draft", "active", "shadow", "disabled"]
 DEFAULT_TIMEOUT_MS = {"read": 5000, "write": 15_000, "execute": 30_000}
@@ -149,13 +149,13 @@ class Access(Spec):
 
 
 class RetryPolicy(Spec):
-    max_attempts: Annotated[int, Field(ge=1, le=10)] = 2
-    backoff_ms: Annotated[int, Field(ge=0, le=60_000)] = 300
+    max_attempts: Annotated[int, Field(ge=1, le=10), NUMBER] = 2
+    backoff_ms: Annotated[int, Field(ge=0, le=60_000), NUMBER] = 300
     retryable: bool = True
 
 
 class CircuitPolicy(Spec):
-    failures: Annotated[int, Field(ge=1, le=1000)] = 5
+    failures: Annotated[int, Field(ge=1, le=1000), NUMBER] = 5
     window_s: Annotated[Seconds, Field(le=3600)] = 30
     cooldown_s: Seconds = 15
 
@@ -170,7 +170,7 @@ class Budget(Spec):
     sum: Text
     per: Text = "agent.name"
     window_s: Seconds = 86_400
-    max: Annotated[int | float, Field(ge=0)]
+    max: Annotated[int | float, Field(ge=0), NUMBER]
 
 
 class ApprovalRule(Spec):
@@ -200,12 +200,12 @@ class PointSpec(Declaration):
     sensitive_fields: Annotated[list[Word], OneOrMore] = []
     access: Access = Access()
     idempotent: Literal[True, False, "key"] | None = None
-    timeout_ms: Annotated[int, Field(ge=1, le=600_000)] | None = None
+    timeout_ms: Annotated[int, Field(ge=1, le=600_000), NUMBER] | None = None
     retry_policy: RetryPolicy = RetryPolicy()
     circuit: CircuitPolicy = CircuitPolicy()
     limits: PointLimits = PointLimits()
     budget: Budget | None = None
-    duplicate_window_s: Annotated[int, Field(ge=0, le=30 * 86_400)] = 600
+    duplicate_window_s: Annotated[int, Field(ge=0, le=30 * 86_400), NUMBER] = 600
     approval: ApprovalRule | None = None
     status: Status = "active"
 

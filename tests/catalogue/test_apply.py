@@ -59,6 +59,10 @@ def test_all_mistakes_are_reported_at_once_and_nothing_is_applied(gateway):
         ({"params": {"a": {"type": "integer", "default": "x"}}}, "the default of a must be an integer"),
         ({"params": {"a": {"pattern": "("}}}, "not a valid JSON Schema"),
         ({"params": {"a": {"$ref": "#/$defs/gone"}}}, "not a valid JSON Schema"),
+        ({"params": {"a": "int"}}, "'int' is not one of string, integer"),
+        ({"params": {"a": {"type": "string", "required": True}}}, "list the names beside `properties`"),
+        ({"timeout_ms": True}, "timeout_ms: must be a number"),
+        ({"response": {"max_items": True}}, "max_items: must be a number"),
         ({"mapper": {"ghost": "query.a"}}, "mapper.ghost: is not a parameter"),
         ({"params": {"a": "string"}, "mapper": {"a": "header.Host"}}, "set by the gateway"),
         ({"bind": {"customer": "meta.user"}}, "must begin with path., query."),
@@ -82,6 +86,9 @@ def test_mistakes_between_entries(gateway):
         gateway, reachpoints=[declared(n, resource="crm.t") for n in ("a", "b")]
     )
     assert "Did you mean reachpoints?" in faults(gateway, reachpoint=[])
+    assert "Use: agent-reach import" in faults(gateway, openapi="3.1.0", paths={})
+    spaced = {"name": "db", "namespace": "crm", "protocol": "sql", "url": "sqlite:////srv/my shop.db"}
+    assert "write a space as %20" in faults(gateway, systems=[spaced])
     assert "must be a mapping" in faults(gateway, roles=["support", None])
     assert "no person or group named li" in faults(gateway, namespaces=[{"name": "crm", "owners": ["li"]}])
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import Field
@@ -24,7 +24,7 @@ from apps.connectors.tls import TlsOptions
 from apps.core.codec import Document
 from apps.core.errors import Code, bad_params
 from apps.core.paths import dig
-from apps.core.specs import Seconds, Spec, Text
+from apps.core.specs import NUMBER, Seconds, Spec, Text
 from apps.core.threads import by_weight
 from apps.registry.specs import PointSpec, SystemSpec
 
@@ -36,7 +36,7 @@ Call = Invocation["AgentEndpoint"]
 
 class AgentEndpoint(Spec):
     message: Text = Field(title="Message", description="What the agent is asked. {name} places a parameter.")
-    wait_s: float = Field(
+    wait_s: Annotated[float, NUMBER] = Field(
         10, ge=0, le=600, title="Wait (s)", description="After this the caller gets RUNNING, and the gateway follows."
     )
     expires_s: Seconds = Field(86_400, title="Give up after (s)", description="How long a task is followed.")

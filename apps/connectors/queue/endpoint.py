@@ -1,6 +1,7 @@
 """What a manifest says about a queue and its broker."""
 
 from dataclasses import dataclass
+from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
@@ -9,7 +10,7 @@ from pydantic import Field
 from apps.connectors.lanes import is_same_host
 from apps.connectors.tls import TlsOptions
 from apps.core.codec import Document
-from apps.core.specs import Spec
+from apps.core.specs import NUMBER, Spec
 
 PORTS = {"amqp": 5672, "amqps": 5671, "redis": 6379, "rediss": 6379}
 OWN_BROKER = "is the gateway's own Redis database or broker. Use another database number or virtual host."
@@ -26,7 +27,9 @@ class QueueEndpoint(Spec):
 
 
 class QueueOptions(TlsOptions):
-    pool_size: int = Field(4, ge=1, le=200, title="Connections", description="The most that one worker opens.")
+    pool_size: Annotated[int, NUMBER] = Field(
+        4, ge=1, le=200, title="Connections", description="The most that one worker opens."
+    )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from django.conf import settings
@@ -23,7 +23,7 @@ from apps.connectors.tls import TlsOptions
 from apps.core.call import Action
 from apps.core.names import nearest
 from apps.core.shapes import Shape
-from apps.core.specs import Spec, Text
+from apps.core.specs import NUMBER, Spec, Text
 from apps.registry.specs import PointSpec, SystemSpec
 
 DATABASES: dict[str, type[Database]] = {
@@ -47,11 +47,15 @@ class SqlEndpoint(Spec):
         title="Exactly one row",
         description="Answer with the row itself. With none or several, the call fails and a write is undone.",
     )
-    max_rows: int = Field(1000, ge=1, le=100_000, title="Most rows", description="A longer result is cut and marked.")
+    max_rows: Annotated[int, NUMBER] = Field(
+        1000, ge=1, le=100_000, title="Most rows", description="A longer result is cut and marked."
+    )
 
 
 class SqlOptions(TlsOptions):
-    pool_size: int = Field(10, ge=1, le=200, title="Connections", description="The most that one worker opens.")
+    pool_size: Annotated[int, NUMBER] = Field(
+        10, ge=1, le=200, title="Connections", description="The most that one worker opens."
+    )
 
 
 class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
