@@ -46,6 +46,7 @@ def test_values_that_would_change_the_path_or_the_headers_are_refused(gateway, u
     ]:
         answer = gateway.call("thing.get", params)
         assert (answer.code, answer["errors"][0]["field"]) == ("INVALID_PARAM", "tag" if "tag" in params else "id")
+        assert (answer["error_message"] == "id is required.") == (not params)
     assert upstream.requests == []
 
 

@@ -48,7 +48,8 @@ def segment(name: str, value: Any, encoding: Encoding | None) -> str:
         bare = _joined("path", name, value, encoding, _escape, prefix if encoding.explode and prefix else ",")
         text = prefix + bare
     if bare in ("", ".", "..") or text == "..":
-        raise Unsendable("path", name, 'names one thing, so it cannot be empty, "." or ".."')
+        problem = "is required" if value is None else 'names one thing, so it cannot be empty, "." or ".."'
+        raise Unsendable("path", name, problem)
     return text
 
 
