@@ -90,6 +90,7 @@ def evidence(data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             "meaning": index.vectors @ reading.vector,
             "formal": index.vectors @ reading.formal,
             "kinship": index.akin(reading),
+            "modesty": index.modesty,
             "words": lexicon.words.scores(intent.wording.words),
             "synonyms": lexicon.synonyms.scores(intent.wording.synonyms),
             "name": lexicon.named(intent.subject),

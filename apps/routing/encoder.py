@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from apps.routing.arrays import Floats, unit
 from apps.routing.lexical import IDENTIFIER, THESAURUS, glossed
 
-EXPORT_FORMAT = 2  # Raise it when export.py would give other vectors.
+EXPORT_FORMAT = 3  # Raise it when export.py, which calibrates on the phrasebook, would give other vectors.
 LONGEST_INPUT = 2000  # Characters; more than the model reads, and it bounds the tokenizer's work.
 Role = Literal["query", "document"]
 

@@ -140,7 +140,7 @@ class Contest:
             is_same = entries[other].card.description == entries[winner].card.description
             if is_same or index.vectors[other] @ index.vectors[winner] >= TWINS_FROM:
                 lead = self._values[winner] - self._values[other]
-                if lead - (scores.dense[winner] - scores.dense[other]) < STEP / 2:
+                if lead - (scores.by_model(winner) - scores.by_model(other)) < STEP / 2:
                     return True
         return False
 

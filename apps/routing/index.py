@@ -15,6 +15,7 @@ from apps.routing.phrasebook import Phrasebook, Reading, common_wording
 # Examples count only for what they say beyond the description, and only past a threshold. Otherwise the points
 # that have some would bury those that have none.
 EXAMPLES_FROM, OWN_SHARE, WORDS_SHARE = 0.15, 0.5, 0.1
+USUAL_PULL = 0.6
 REPEAT_FROM = 0.5  # From this likeness up to 1, an intent is more and more a repeat of one example.
 
 
@@ -44,6 +45,8 @@ class Index:
             raw[row] = embedding(cards[point].not_for)
         self.lexicon, self.phrasebook = lexicon, phrasebook
         self.vectors = phrasebook.as_description(unit(raw))
+        # Without this, the subjects that the phrasebook knows well would outscore those that it does not.
+        self.modesty = USUAL_PULL - phrasebook.pull(self.vectors[: len(cards)])
         # How much each capability of the phrasebook resembles each row.
         headlines = Bm25([each.both for each in lexicon.wordings], common_wording())
         self.kinship = phrasebook.descriptions @ self.vectors.T

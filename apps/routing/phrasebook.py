@@ -18,7 +18,8 @@ from apps.routing.encoder import Encoder
 from apps.routing.lexical import Bag, Bm25, concepts, terms
 
 SHRINKAGE = 2
-LIKELIEST = 4
+LIKELIEST, NEAREST = 4, 10
+ROWS_AT_ONCE = 500
 # A capability as like the intent as this is as probable as "none of them"; the odds grow e-fold a step.
 EVEN_ODDS, STEP = 0.6, 0.08
 
@@ -85,12 +86,19 @@ class Phrasebook:
         self._words = Bm25(common_wording())
         ridge = self._requests.T @ self._requests + 3 * np.eye(vectors.shape[1])
         self._to_formal = np.linalg.solve(ridge, self._requests.T @ self.descriptions[asks]).astype(np.float32)
+        self._reworded = self._requests + self._requests @ self._to_formal
 
     def as_intent(self, vectors: Floats) -> Floats:
         return unit((vectors - self._any_request) @ self._whiten)
 
     def as_description(self, vectors: Floats) -> Floats:
         return unit((vectors - self._any_description) @ self._whiten)
+
+    def pull(self, described: Floats) -> Floats:
+        """How strongly each description draws the requests nearest to it. Some draw nearly any request."""
+        parts = np.array_split(described, len(described) // ROWS_AT_ONCE + 1)
+        nearest = (np.partition(part @ self._reworded.T, -NEAREST)[:, -NEAREST:] for part in parts)
+        return np.concatenate([each.mean(1) for each in nearest])
 
     def read(self, embedding: Floats, words: Bag) -> Reading:
         vector = self.as_intent(embedding)

@@ -13,7 +13,7 @@ from apps.routing.tuning import Tuning, fitted
 
 STATED_ACTION = 0.08
 # "Check the ticket" suits every point that mentions tickets; it means the one that is named for just that.
-NAMED_OUTRIGHT = 0.3
+NAMED_OUTRIGHT = 0.4
 # A `not_for` counts once it suits the intent nearly as well as the point itself does.
 NOT_FOR_FROM, NOT_FOR_WEIGHT = 0.85, 1.5
 TAUGHT_FROM, REPEATED_FROM = 0.5, 1
@@ -70,7 +70,8 @@ class Scores:
             self.examples *= kept
         own = described[:size] + self.examples
         self.not_for = against(lexicon, own, described[size:])
-        self.said = own + self.name + self.not_for
+        self.modesty = tuning.everyday * weights["modesty"] * index.modesty
+        self.said = own + self.name + self.modesty + self.not_for
 
         self.fit = lexicon.fit(keys) if keys else {}
         for name, measure in self.fit.items():
@@ -82,12 +83,16 @@ class Scores:
     def meaning(self, row: int) -> float:
         return float(self.index.vectors[row] @ self.intent.reading.vector)
 
+    def by_model(self, row: int) -> float:
+        """Meaning and everyday wording together."""
+        return float(self.dense[row] + self.modesty[row])
+
     def parts(self, row: int, *, hinted: bool = True) -> dict[str, float]:
         """They add up to `total`, or without the hints to `said`."""
         meaning = self.meaning(row)
         return {
             "meaning": meaning,
-            "everyday": float(self.dense[row]) - meaning,
+            "everyday": self.by_model(row) - meaning,
             "words": float(self.words[row] + self.name[row]),
             "synonyms": float(self.synonyms[row]),
             "examples": float(self.examples[row]),
@@ -98,7 +103,7 @@ class Scores:
 
     def is_ruled_out(self, row: int) -> bool:
         """Whether its `not_for` suits the intent better than it does, or the intent plainly asks for something else."""
-        own = self.said[row] - self.name[row] - self.not_for[row]
+        own = self.said[row] - self.name[row] - self.modesty[row] - self.not_for[row]
         if -self.not_for[row] > NOT_FOR_WEIGHT * (1 - NOT_FOR_FROM) * max(own, 0):
             return True
         if self.examples[row] >= TAUGHT_FROM:

@@ -79,15 +79,18 @@ def test_another_departments_copy_does_not_block_a_point(model, routing):
         assert outcome(router.decide_now("status of ticket TK-1001", TICKET, frozenset([name]))) == ("run", name)
 
 
-@pytest.mark.parametrize("intent", ["delete ticket TK-1001", "Please close my ticket", "帮我把工单TK-1001删掉"])
-def test_a_read_does_not_answer_an_order_to_change_something(model, routing, intent):
-    router = routing({"ticket.query": CARDS["ticket.query"]})
-    assert router.decide_now(intent, TICKET, frozenset(["ticket.query"])).verdict != "run"
-
-
 @pytest.mark.parametrize(
     "intent",
-    ["open a new support ticket", "assign ticket TK-1001 to Li", "帮我建一个工单", "给工单加个备注", "把工单转给张三"],
+    [
+        *("delete ticket TK-1001", "Please close my ticket", "帮我把工单TK-1001删掉"),
+        *(
+            "open a new support ticket",
+            "assign ticket TK-1001 to Li",
+            "帮我建一个工单",
+            "给工单加个备注",
+            "把工单转给张三",
+        ),
+    ],
 )
 def test_a_lookup_does_not_answer_an_order_to_do_something(model, routing, intent):
     router = routing({"ticket.query": CARDS["ticket.query"]})

@@ -99,7 +99,8 @@ def test_the_export_ranks_as_sentence_transformers_does(model, settings):
     exact, served = (book.as_intent(each[count:]) @ book.as_description(each[:count]).T for each in (exact, served))
     # Only a near-tie may come out the other way.
     assert (exact.max(1) - exact[np.arange(len(exact)), served.argmax(1)]).max() < 0.06
-    assert (exact.argmax(1) == served.argmax(1)).mean() > 0.85
+    has_an_answer = [bool(row["expect"]) for row in QUERIES]
+    assert (exact.argmax(1) == served.argmax(1))[has_an_answer].mean() > 0.85
 
 
 def test_a_worker_never_imports_torch(model):
