@@ -71,7 +71,7 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Django would let a query string test any column, a password's hash too."""
-        return False
+        return any(lookup == choice.parameter_name for choice in self.list_filter)
 
     def get_urls(self) -> list[URLPattern]:
         def url(route: str, view: Callable[..., HttpResponseBase], name: str) -> URLPattern:
@@ -79,9 +79,10 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
             return path(route, admin.site.admin_view(page(view)), name=named)
 
         views = {"change": self.change, **self.row_views()}
+        can_be_added = type(self).add is not ActorAdmin.add
         return [
             url("", self._list, "changelist"),
-            url("add/", self._add, "add"),
+            *([url("add/", self._add, "add")] if can_be_added else []),
             *(url(f"<str:object_id>/{name}/", self._of_row(view), name) for name, view in views.items()),
         ]
 
