@@ -17,7 +17,8 @@ from apps.registry.models import ReachPoint
 NEWEST_RECORDS = 2000
 MOST_LISTED = 50
 # Asking whether a key is there gives a definite, wrong answer once a masked value has been taken out.
-_ASKS_FOR_KEYS = re.compile(r"\bhas\s*\(|\b(?:params|meta)\b(?!\.\w+\b(?!\s*\())")
+_ASKS_FOR_A_KEY = re.compile(r"\bhas\s*\(")
+_READS_ALL_KEYS = re.compile(r"\b(params|meta)\b(?!\.\w+\b(?!\s*\())")
 
 
 @dataclass
@@ -78,13 +79,15 @@ def _variables(record: Record, agent: AgentSpec, resource: str) -> Document:
 
 def _fate(policy: PolicySpec, record: Record, variables: Document) -> tuple[str, str]:
     condition = rule(policy.when or "true")
-    asks_for_keys, lost = bool(_ASKS_FOR_KEYS.search(condition.source)), []
+    read_whole, lost = _READS_ALL_KEYS.findall(condition.source), []
+    asks_for_keys = read_whole or _ASKS_FOR_A_KEY.search(condition.source)
     shortened = record.details.get("shortened", ())
     for name in sorted(condition.variables & {"params", "meta"}):
         hidden = {key for key, value in variables[name].items() if MASK in codec.text(value) or key in shortened}
         hidden |= {*variables[name], *condition.fields_of(name)} if name in shortened else set()
         variables[name] = {key: value for key, value in variables[name].items() if key not in hidden}
-        lost += [f"{name}.{key}" for key in sorted(hidden if asks_for_keys else hidden & condition.fields_of(name))]
+        needed = hidden if name in read_whole else hidden & condition.fields_of(name)
+        lost += [f"{name}.{key}" for key in sorted(needed)]
     lost += ["context"] if "context" in condition.variables else []  # The ledger keeps only its summary.
     findings = policies.evaluate([policy], variables, record.at)
     if lost and (asks_for_keys or (findings and findings[0].problem)):

@@ -8,6 +8,7 @@ from apps.audit.models import Record
 from apps.console import tallies
 from apps.console.models import Usage
 from apps.resilience.models import Health
+from tests.signin.test_tokens import issuer  # noqa: F401
 from tests.support.upstream import drop
 
 INBOX, LEDGER, CONTROLS = "/admin/inbox/", "/admin/audit/record/", "/admin/controls/"
@@ -134,6 +135,20 @@ def test_a_draft_policy_is_replayed_and_says_what_masking_leaves_open(gateway, v
         assert f"Calls covered: 3. {outcome}" in page.press("_preview", when=when).text
     assert "is not a CEL expression" in page.press("_preview", when="params.amount >").text
     assert gateway.call("pay", {"amount": 901})["ok"]
+
+
+def test_a_replay_tells_a_verified_user_from_one_that_the_agent_only_names(gateway, visit, issuer):  # noqa: F811
+    gateway.point()
+    assert issuer.client().call("thing.get", user_input="Write to alice@example.com")["ok"]
+    assert gateway.call("thing.get", user="alice")["ok"]
+    page = visit("sec").get("/admin/access/policy/add/")
+    for when, outcome in {
+        "!has(meta.verified_user)": "Stopped: 1. Cannot tell: 0.",
+        "has(meta.verified_user) && meta.verified_user == 'alice'": "Stopped: 1. Cannot tell: 0.",
+        "has(meta.user_input)": "Stopped: 0. Cannot tell: 1.",
+        "'user_input' in meta": "Stopped: 0. Cannot tell: 1.",
+    }.items():
+        assert f"Calls covered: 2. {outcome}" in page.press("_preview", when=when).text, when
 
 
 def test_a_shadow_report_leads_to_going_live(gateway, visit, upstream):
