@@ -41,6 +41,8 @@ def index(request: HttpRequest, actor: Actor) -> HttpResponse:
             "steps": [] if all(step.is_done for step in steps) else steps,
             **controls.trouble(actor, limit=8),
         }
+    else:
+        context["approves"] = sorted(actor.approves)
     return show(request, "console/dashboard.html", _("Dashboard"), context)
 
 

@@ -92,7 +92,8 @@ MENU: dict[StrOrPromise, list[Line]] = {
 def menu_for(request: HttpRequest) -> list[dict[str, Any]]:
     actor = actor_of(request)
     links = {line: reverse(line.url_name) for lines in MENU.values() for line in lines if line.shown_to(actor)}
-    here = max((link for link in links.values() if request.path.startswith(link)), key=len, default="")
+    home = reverse("admin:index")  # Every address begins with it.
+    here = next((link for link in links.values() if link != home and request.path.startswith(link)), request.path)
 
     def item(line: Line) -> dict[str, Any]:
         count = line.count(actor) if line.count else None

@@ -80,6 +80,11 @@ def not_found() -> ReachError:
     return ReachError(Code.NOT_FOUND, _("There is no such thing, or it is not yours to see."))
 
 
+@page
+def nowhere(request: HttpRequest, actor: Actor) -> HttpResponse:
+    raise not_found()
+
+
 def show(
     request: HttpRequest, template: str, title: StrOrPromise, context: dict[str, Any] | None = None, status: int = 200
 ) -> HttpResponse:

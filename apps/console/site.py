@@ -1,25 +1,40 @@
 """The admin site. It is made before the apps are loaded, so it imports the pages late."""
 
-from functools import partial
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern
+from django.contrib.auth.views import LogoutView
+from django.http import HttpRequest
+from django.urls import URLPattern, URLResolver, include, path, re_path
 from unfold.sites import UnfoldAdminSite
 
 
 class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
-    def extra_urls(self) -> list[URLPattern]:
+    def get_urls(self) -> list[URLPattern | URLResolver]:
+        """None of the stock views, such as autocomplete and search: they would be further ways to the rows."""
         from apps.console.navigation import URLS
+        from apps.console.pages import nowhere
+        from apps.console.signin import views
 
-        return [URLPattern(url.pattern, self.admin_view(url.callback), url.default_args, url.name) for url in URLS]
+        own = [
+            *URLS,
+            path("logout/", LogoutView.as_view(next_page="admin:login"), name="logout"),
+            path("password_change/", views.change_password, name="password_change"),
+        ]
+        return [
+            path("login/", views.password_step, name="login"),
+            *(URLPattern(url.pattern, self.admin_view(url.callback), url.default_args, url.name) for url in own),
+            *(
+                path(f"{model._meta.app_label}/{model._meta.model_name}/", include(pages.urls))
+                for model, pages in self._registry.items()
+            ),
+            re_path(r"^.+/$", self.admin_view(nowhere), name="nowhere"),
+        ]
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        """The menu stands in for it."""
+        return []
 
     def get_sidebar_list(self, request: HttpRequest) -> list[dict[str, Any]]:
         from apps.console.navigation import menu_for
 
         return menu_for(request)
-
-    def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        from apps.console.signin.views import change_password
-
-        return change_password(request, partial(super().password_change, request, extra_context))

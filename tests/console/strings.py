@@ -16,7 +16,7 @@ from apps.registry.specs import Auth
 ROOT = Path(settings.ASSETS)
 MARKERS = {"_", "gettext", "gettext_lazy", "gettext_noop", "ngettext", "ngettext_lazy"}
 # The parts of Unfold that the console's pages include.
-UNFOLD_TEMPLATES = ("helpers/account_links.html", "helpers/theme_switch*.html", "helpers/command.html")
+UNFOLD_TEMPLATES = ("helpers/account_links.html", "helpers/theme_switch*.html")
 _IN_TEMPLATE = re.compile(r"""(?:gettext|_)\(u?('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")""")
 
 

@@ -162,3 +162,18 @@ def test_an_open_session_cannot_guess_the_old_password(browser, li):
     li.refresh_from_db()
     assert li.check_password(PASSWORD)
     assert "Too many failed attempts" in browser.get("/admin/password_change/").text
+
+
+def test_a_new_password_keeps_this_session_and_ends_the_others(gateway, browser, li):
+    with Browser(gateway.url) as other:
+        browser.sign_in("li"), other.sign_in("li")
+        browser.headers["Accept-Language"] = "zh-CN"
+        for new in ("short", "another long phrase"):
+            assert other.is_signed_in
+            page = browser.submit(
+                "/admin/password_change/", old_password=PASSWORD, new_password1=new, new_password2=new
+            )
+            assert ("密码太短" in page.text) == (new == "short")
+        assert (browser.is_signed_in, other.is_signed_in) == (True, False)
+    assert browser.submit("/admin/logout/").headers["Location"] == "/admin/login/"
+    assert not browser.is_signed_in

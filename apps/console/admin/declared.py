@@ -60,6 +60,9 @@ class DeclaredAdmin(ActorAdmin):
     def may_edit(self, actor: Actor, row: Any) -> bool:
         return actor.oversees
 
+    def may_archive(self, actor: Actor, row: Any) -> bool:
+        return self.may_edit(actor, row)
+
     def row_views(self) -> dict[str, RowView]:
         return {"delete": self.archive}
 
@@ -90,7 +93,8 @@ class DeclaredAdmin(ActorAdmin):
         except ReachError as error:
             sitting.blame(error)
         title = row.name if row else self.add_title
-        return self.show(request, self.template, title, row=row, sitting=sitting, may_edit=True, **context)
+        context |= {"may_edit": True, "may_archive": row and self.may_archive(actor, row)}
+        return self.show(request, self.template, title, row=row, sitting=sitting, **context)
 
     def save(self, request: HttpRequest, actor: Actor, document: Document, expected: str) -> str:
         """Returns where to go next."""
@@ -99,6 +103,8 @@ class DeclaredAdmin(ActorAdmin):
         return review_url(report) or self.url("change", self.model.objects.get(name=document["name"]).pk)
 
     def archive(self, request: HttpRequest, actor: Actor, row: Any) -> HttpResponseBase:
+        if not self.may_archive(actor, row):
+            raise Forbidden(_("Your rights do not cover this page."))
         if request.method != "POST":
             return self.show(request, "console/archive.html", row.name, row=row, token=edit_token(row))
         report = apply(actor, [Entry(row.section, row.name, expected=request.POST.get("token"))])

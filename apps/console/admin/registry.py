@@ -57,6 +57,9 @@ class NamespaceAdmin(DeclaredAdmin):
     def may_edit(self, actor: Actor, row: Namespace) -> bool:
         return actor.owns(row.name)
 
+    def may_archive(self, actor: Actor, row: Namespace) -> bool:
+        return actor.is_administrator
+
     @admin.display(description=_("Owners"))
     def owners(self, row: Namespace) -> str:
         return listed(row.spec.get("owners", []))

@@ -1,4 +1,4 @@
-"""Included ahead of the admin site, so that its own sign-in view cannot be reached."""
+"""The steps of signing in that the admin site has no address for."""
 
 from django.conf import settings
 from django.contrib import admin
@@ -7,7 +7,6 @@ from django.urls import path, re_path
 from apps.console.signin import views
 
 urlpatterns = [
-    path("login/", views.password_step),
     path("login/code/", views.code_step, name="signin_code"),
     path("two-step/", admin.site.admin_view(views.two_step), name="signin_two_step"),
 ]

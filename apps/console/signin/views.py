@@ -1,4 +1,4 @@
-"""Signing in with a password and a code. These replace the admin site's own view, at its address."""
+"""Signing in with a password and a code. These replace the admin site's own views, at their addresses."""
 
 import math
 import time
@@ -19,7 +19,7 @@ from apps.access.people import Actor
 from apps.audit.changes import journal
 from apps.console.pages import page, show
 from apps.console.signin import identities, sessions, throttle, totp
-from apps.console.signin.forms import CodeForm, ConfirmedCodeForm, PasswordForm
+from apps.console.signin.forms import CodeForm, ConfirmedCodeForm, NewPasswordForm, PasswordForm
 
 HALFWAY, HALFWAY_LASTS_S = "signing_in", 600
 
@@ -101,27 +101,32 @@ def two_step(request: HttpRequest, actor: Actor) -> HttpResponse:
     return show(request, "signin/two_step.html", _("Two-step sign-in"), context, _status_of(form))
 
 
-def change_password(request: HttpRequest, stock_view: Callable[[], HttpResponse]) -> HttpResponse:
-    """Django's view, but a session that was left open cannot be used to guess the old password."""
-    if request.method != "POST":
-        return stock_view()
-    user = request.user
-    assert isinstance(user, User)
-    try:
-        turn = throttle.for_second_step(user)
-    except throttle.Throttled as refusal:
-        sessions.note_failure(request, "throttled", user.username)
-        messages.error(request, _too_many(refusal))
-        return redirect("admin:password_change")
-    if user.check_password(request.POST.get("old_password", "")):
-        turn.withdraw()  # Not `was_right`: the password says nothing about guesses at a code.
-    else:
-        sessions.note_failure(request, "password", user.username)
-    response = stock_view()
-    if response.status_code == 302:
-        with journal(user.username) as book:
-            book.record("person.password_changed", user.username)
-    return response
+@page
+def change_password(request: HttpRequest, actor: Actor) -> HttpResponse:
+    user = actor.user
+    assert user is not None
+    form = NewPasswordForm(user, request.POST if request.method == "POST" else None)
+    is_external = identities.is_external(user)
+    if form.is_bound and not is_external:
+        try:  # A session that was left open must not serve to guess the old password.
+            turn = throttle.for_second_step(user)
+        except throttle.Throttled as refusal:
+            sessions.note_failure(request, "throttled", user.username)
+            messages.error(request, _too_many(refusal))
+            return redirect("admin:password_change")
+        if form.has_error("old_password"):
+            sessions.note_failure(request, "password", user.username)
+        else:
+            turn.withdraw()  # Not `was_right`: the password says nothing about guesses at a code.
+        if form.is_valid():
+            form.save(commit=False)  # Hashing is too slow for the transaction.
+            with journal(user.username) as book:
+                user.save(update_fields=["password"])
+                book.record("person.password_changed", user.username)
+            update_session_auth_hash(request, user)
+            messages.success(request, _("Your password is changed, and your other sessions have ended."))
+            return redirect("admin:index")
+    return show(request, "signin/new_password.html", _("Change password"), {"form": form, "is_external": is_external})
 
 
 def password_page(request: HttpRequest, problem: str = "", status: int = 200) -> HttpResponse:
