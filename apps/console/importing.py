@@ -19,6 +19,7 @@ from apps.catalogue.importing.mcp import fetch_tools, read_tools
 from apps.catalogue.importing.sources import read_offer
 from apps.catalogue.manifest import visible_rows
 from apps.catalogue.models import Upload
+from apps.console.admin.declared import review_url
 from apps.console.pages import announce, go_to, not_found, page, show
 from apps.core import codec
 from apps.core.errors import Forbidden, Invalid, ReachError
@@ -76,6 +77,12 @@ def start(request: HttpRequest, actor: Actor) -> HttpResponse:
     if form.is_valid():
         try:
             upload = _receive(actor, **form.cleaned_data)
+        except Invalid as error:
+            for place, problem in error.faults:
+                if place in form.fields:
+                    form.add_error(place, problem.replace(" (--url)", ""))  # The command line's name for the field.
+                else:
+                    form.add_error(None, f"{place}: {problem}" if place else problem)
         except ReachError as error:
             form.add_error(None, error.message)
         else:
@@ -117,6 +124,7 @@ def preview(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
     report, order = work.check(), list(STATES)
     counts = Counter(item.state for item in work.items)
     context = {
+        "above": {"title": TITLE, "link": reverse("import")},
         "upload": upload,
         "work": work,
         "system": work.destination.system_for(work.offer),
@@ -125,7 +133,7 @@ def preview(request: HttpRequest, actor: Actor, pk: int) -> HttpResponse:
         "counts": [(*STATES[state], counts[state]) for state in STATES if counts[state]],
         "rows": [_row(item) for item in sorted(work.items, key=lambda item: order.index(item.state))],
     }
-    return show(request, "console/importing/preview.html", TITLE, context)
+    return show(request, "console/importing/preview.html", _("Choose the operations"), context)
 
 
 def _row(item: Item) -> dict[str, Any]:
@@ -160,7 +168,8 @@ def _finish(request: HttpRequest, work: Import, upload: Upload) -> HttpResponse:
     for skipped in work.skipped:
         if skipped.operation in chosen:
             messages.warning(request, f"{skipped.operation}: {skipped.reason}")
-    return go_to(request, reverse("admin:registry_reachpoint_changelist") + f"?q={work.destination.system}")
+    points = f"{reverse('admin:registry_reachpoint_changelist')}?system={work.destination.system}"
+    return go_to(request, review_url(report) or points)
 
 
 urlpatterns = [

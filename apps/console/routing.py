@@ -16,12 +16,14 @@ from django.utils.translation import gettext_lazy as _
 from apps.access.people import Actor
 from apps.console import routing_records
 from apps.console.pages import go_back, page, require_post, show, whole_number
+from apps.console.why import agents_known_to
+from apps.console.words import ACTIONS
 from apps.core.errors import Code, Forbidden, ReachError
 from apps.gateway.compiled import Catalogue
 from apps.gateway.runtime import current
 from apps.routing import lessons
 from apps.routing.evaluation import Tally
-from apps.routing.router import Decision, Router, RouterUnavailable
+from apps.routing.router import Decision, Router, RouterUnavailable, configured_tuning
 from apps.routing.tuning import Tuning
 
 PER_PAGE = 50
@@ -52,44 +54,53 @@ PARTS = {
 
 def _show(request: HttpRequest, actor: Actor, name: str, context: dict[str, Any]) -> HttpResponse:
     here = f"admin:{request.resolver_match.url_name if request.resolver_match else ''}"
-    teachable = sorted(name for name, point in _catalogue(actor).points.items() if actor.owns(point.namespace))
-    frame = {"tabs": TABS, "here": here, "teachable": teachable}
+    frame = {"tabs": TABS, "here": here, "may_teach": actor.is_administrator or bool(actor.owned)}
     return show(request, f"console/routing/{name}.html", TABS[here], frame | context)
 
 
-def _catalogue(actor: Actor) -> Catalogue:
+def _admit(actor: Actor) -> None:
     if not (actor.oversees or actor.owned):
         raise Forbidden(str(_("Routing is for the owners of a namespace.")))
-    return current().services.watcher.latest
 
 
 def _allowed(actor: Actor, catalogue: Catalogue, agent: str) -> frozenset[str]:
     """What `agent`, or anyone, may call, as far as this person may see."""
+    if agent and agent not in catalogue.agents:  # Another worker made it a moment ago.
+        return frozenset()
     names = catalogue.callable_by(catalogue.agents[agent]) if agent else catalogue.points
     return frozenset(name for name in names if actor.sees(catalogue.points[name].namespace))
 
 
 @contextmanager
-def _router() -> Iterator[Router]:
+def _routing() -> Iterator[tuple[Catalogue, Router]]:
+    services = current().services
     try:
-        yield current().services.router
+        yield services.watcher.latest, services.router
     except RouterUnavailable as error:
         raise ReachError(Code.GATEWAY_UNAVAILABLE, str(error)) from None
+
+
+class ParamsField(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        return "" if value is None else super().prepare_value(value)
 
 
 class IntentForm(forms.Form):
     intent = forms.CharField(
         label=_("Intent"), max_length=settings.REACH_MAX_INTENT_CHARS, widget=forms.TextInput({"wide": True})
     )
-    params = forms.JSONField(label=_("Parameters"), required=False, widget=forms.TextInput({"placeholder": "{}"}))
-    action = forms.ChoiceField(
-        label=_("Action"), required=False, choices=[("", "—"), *((one, one) for one in ("read", "write", "execute"))]
+    params = ParamsField(
+        label=_("Parameters"),
+        required=False,
+        help_text=_("Optional. Only their names count."),
+        widget=forms.TextInput({"placeholder": '{"order_id": "SO-1"}'}),
     )
+    action = forms.ChoiceField(label=_("Action"), required=False, choices=[("", _("Not stated")), *ACTIONS.items()])
     agent = forms.ChoiceField(label=_("As agent"), required=False)
 
     def __init__(self, data: Any, agents: list[str]) -> None:
         super().__init__(data)
-        self.fields["agent"].choices = [("", "—"), *((name, name) for name in agents)]  # type: ignore[attr-defined]
+        self.fields["agent"].choices = [("", _("Any")), *((name, name) for name in agents)]  # type: ignore[attr-defined]
 
     def clean_params(self) -> Any:
         if not isinstance(self.cleaned_data["params"], dict | None):
@@ -99,23 +110,26 @@ class IntentForm(forms.Form):
 
 @page
 def playground(request: HttpRequest, actor: Actor) -> HttpResponse:
-    catalogue = _catalogue(actor)
-    agents = [name for name, agent in catalogue.agents.items() if any(map(actor.sees, agent.spec.namespaces))]
-    form = IntentForm(request.POST or None, sorted(agents))
-    context: dict[str, Any] = {"form": form, "parts": PARTS.values()}
+    _admit(actor)
+    form = IntentForm(request.POST or None, agents_known_to(actor))
+    context: dict[str, Any] = {"form": form}
     if form.is_valid():
         asked = form.cleaned_data
-        allowed = _allowed(actor, catalogue, asked["agent"])
-        with _router() as router:
+        with _routing() as (catalogue, router):
+            allowed = _allowed(actor, catalogue, asked["agent"])
             decision = router.decide_now(
                 asked["intent"], asked["params"], allowed, asked["action"], agent=asked["agent"]
             )
         context |= _outcome(decision) | {"intent": asked["intent"], "run_at": 100 * router.tuning.run_at}
+        action = catalogue.points[context["best"]].action if decision.verdict == "run" else None
+        context["needs_action"] = action not in (None, asked["action"] or "read")
+        counted = [name for name in PARTS if any(match.parts.get(name) for match in decision.matches)]
+        context["parts"] = [PARTS[name] for name in counted]
         context["rows"] = [
             {
                 "point": catalogue.points[match.name],
                 "score": match.score,
-                "parts": [match.parts.get(name, 0) for name in PARTS],
+                "parts": [match.parts.get(name, 0) for name in counted],
             }
             for match in decision.matches
         ]
@@ -131,8 +145,10 @@ def _outcome(decision: Decision) -> dict[str, Any]:
 
 @page
 def learned(request: HttpRequest, actor: Actor) -> HttpResponse:
-    query = request.GET.get("q", "").strip()
-    rows = lessons.visible(actor).filter(Q(intent__icontains=query) | Q(point__icontains=query) | Q(agent=query))
+    _admit(actor)
+    rows = lessons.visible(actor)
+    if query := request.GET.get("q", "").strip():
+        rows = rows.filter(Q(intent__icontains=query) | Q(point__icontains=query) | Q(agent=query))
     listed = Paginator(rows.order_by("-id"), PER_PAGE).get_page(request.GET.get("page"))
     owned = set(lessons.owned(actor).filter(id__in=[row.id for row in listed]).values_list("id", flat=True))
     return _show(request, actor, "learned", {"listed": listed, "query": query, "owned": owned})
@@ -140,12 +156,14 @@ def learned(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page
 def unmatched(request: HttpRequest, actor: Actor) -> HttpResponse:
-    groups = routing_records.unmatched(actor, _catalogue(actor))
-    return _show(request, actor, "unmatched", {"listed": Paginator(groups, PER_PAGE).get_page(request.GET.get("page"))})
+    _admit(actor)
+    listed = Paginator(routing_records.unmatched(actor), PER_PAGE).get_page(request.GET.get("page"))
+    return _show(request, actor, "unmatched", {"listed": listed})
 
 
 @page
 def teach(request: HttpRequest, actor: Actor) -> HttpResponse:
+    _admit(actor)
     require_post(request)
     lessons.correct(actor, request.POST.get("intent", ""), request.POST.get("point", "").strip())
     messages.success(request, _("Learned. It holds for every agent within a second or two."))
@@ -154,6 +172,7 @@ def teach(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page
 def forget(request: HttpRequest, actor: Actor) -> HttpResponse:
+    _admit(actor)
     require_post(request)
     count = lessons.forget(actor, map(whole_number, request.POST.getlist("lesson")))
     messages.success(request, _("Deleted: %(count)s") % {"count": count})
@@ -175,16 +194,17 @@ class CompareForm(forms.Form):
 
 @page
 def compare(request: HttpRequest, actor: Actor) -> HttpResponse:
-    catalogue = _catalogue(actor)
-    with _router() as router:
-        form = CompareForm(request.POST or None, initial=dict.fromkeys("ab", str(router.tuning)))
-        results = _compared(actor, catalogue, router, list(form.cleaned_data.values())) if form.is_valid() else {}
+    _admit(actor)
+    form, results = CompareForm(request.POST or None, initial=dict.fromkeys("ab", str(configured_tuning()))), {}
+    if form.is_valid():
+        with _routing() as (catalogue, router):
+            results = _compared(actor, catalogue, router, list(form.cleaned_data.values()))
     return _show(request, actor, "compare", {"form": form, **results})
 
 
 def _compared(actor: Actor, catalogue: Catalogue, router: Router, tunings: list[Tuning]) -> dict[str, Any]:
     """Without what agents taught themselves: it came from these very calls, and would give the labels away."""
-    rows = routing_records.recorded(actor, catalogue)
+    rows = routing_records.recorded(actor, catalogue.agents)
     allowed = {agent: _allowed(actor, catalogue, agent) for agent in {agent for agent, _row in rows}}
     cards = {name: point.card for name, point in catalogue.points.items()}
     tallies, differences = [Tally() for _tuning in tunings], []

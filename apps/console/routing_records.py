@@ -1,64 +1,99 @@
 """The intents in the ledger that a person may see, for the routing pages."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from django.db.models import Max, Q
+from django.db.models import Max, Q, Value
+from django.db.models.functions import Concat
+from django.db.models.lookups import In
 
 from apps.access.people import Actor
 from apps.audit.models import Kind, Record, matching
+from apps.catalogue.manifest import visible_rows
+from apps.console.why import agents_known_to
+from apps.core import codec
 from apps.core.errors import Code
-from apps.gateway.compiled import Catalogue
 from apps.routing.evaluation import Labelled
 from apps.routing.lessons import gist, tidy
 from apps.routing.models import Lesson
 
 MOST_READ = 2000
 RECENT_RECORDS = 100_000  # Bounds the scan for intents, which no index serves.
+RECENT_REFUSALS = 20_000  # Of each code. Bounds the scan for those of one owner's agents.
 MOST_REPLAYED = 300
+
+
+class Refusal(NamedTuple):
+    id: int
+    at: float
+    agent: str
+    error_code: str
+    intent: str
+    params: Any
+    closest: str
 
 
 @dataclass
 class Unmatched:
     intent: str
-    latest: Record
-    closest: str
+    latest: Refusal
     count: int = 0
 
 
-def _refused(actor: Actor, catalogue: Catalogue) -> Iterator[tuple[Record, str]]:
-    """Newest first, each with its closest point. Having no namespace, it goes to that point's owners."""
-    rows = Record.objects.filter(matching(error_code=Code.NO_MATCH) | matching(error_code=Code.AMBIGUOUS_INTENT))
-    if not actor.oversees:
-        served = [name for name, agent in catalogue.agents.items() if actor.owned.intersection(agent.spec.namespaces)]
-        rows = rows.filter(agent__in=served)
-    for record in rows.order_by("-id")[:MOST_READ]:
-        closest = catalogue.points.get(next(iter(record.details.get("route", {}).get("scores", ())), ""))
-        if isinstance(record.details.get("intent"), str) and actor.sees(closest.namespace if closest else ""):
-            yield record, closest.name if closest else ""
+def _newest_refusals(actor: Actor) -> Iterator[Refusal]:
+    # An expression, or PostgreSQL would also read every entry that these agents have in their own index.
+    served = Q() if actor.oversees else Q(In(Concat("agent", Value("")), agents_known_to(actor)))
+    rows: list[tuple[int, int, str, str, str]] = []
+    for code in (Code.NO_MATCH, Code.AMBIGUOUS_INTENT):  # The index is in order only within one code.
+        newest = Record.objects.filter(matching(error_code=code.value)).order_by("-id")
+        if served and (floor := newest.values_list("id", flat=True)[RECENT_REFUSALS:].first()):
+            newest = newest.filter(id__gt=floor)
+        rows += newest.filter(served).values_list("id", "at_us", "agent", "error_code", "body")[:MOST_READ]
+    for pk, at_us, agent, error_code, body in sorted(rows, reverse=True)[:MOST_READ]:
+        with suppress(ValueError):  # Tampered with.
+            details = codec.decode(body)
+            if isinstance(details, dict) and isinstance(details.get("intent"), str):
+                closest = next(iter(details.get("route", {}).get("scores", ())), "")
+                yield Refusal(pk, at_us / 1e6, agent, error_code, details["intent"], details.get("params"), closest)
 
 
-def unmatched(actor: Actor, catalogue: Catalogue) -> list[Unmatched]:
+def _refused(actor: Actor) -> list[Refusal]:
+    """Newest first. Having no namespace, each goes to the owners of its closest point."""
+    refusals = list(_newest_refusals(actor))
+    if actor.oversees:
+        return refusals
+    points = visible_rows(actor, "reachpoints").filter(name__in={refusal.closest for refusal in refusals})
+    owned = set(points.values_list("name", flat=True))
+    return [refusal for refusal in refusals if refusal.closest in owned]
+
+
+def unmatched(actor: Actor) -> list[Unmatched]:
     """The commonest first, without those that an owner has since answered."""
     groups: dict[str, Unmatched] = {}
-    for record, closest in _refused(actor, catalogue):
-        intent = tidy(record.details["intent"])
-        groups.setdefault(gist(intent), Unmatched(intent, record, closest)).count += 1
+    for refusal in _refused(actor):
+        intent = tidy(refusal.intent)
+        groups.setdefault(gist(intent), Unmatched(intent, refusal)).count += 1
     answered = set(Lesson.objects.filter(agent="", digest__in=groups).values_list("digest", flat=True))
     return sorted((group for key, group in groups.items() if key not in answered), key=lambda group: -group.count)
 
 
-def recorded(actor: Actor, catalogue: Catalogue) -> list[tuple[str, Labelled]]:
+def recorded(actor: Actor, agents: Container[str]) -> list[tuple[str, Labelled]]:
     """The newest distinct intents, each with its agent. One has a label if its call named a target and succeeded."""
     newest = Record.objects.aggregate(last=Max("id"))["last"] or 0
     calls = Record.objects.filter(~Q(namespace=""), actor.visible("namespace"), kind=Kind.CALL)
     calls = calls.filter(id__gt=newest - RECENT_RECORDS, body__contains='"intent":').order_by("-id")
-    records = [*calls[:MOST_READ], *(record for record, _ in _refused(actor, catalogue))]
+    said: list[tuple[int, str, Any, Any, str | None]] = [
+        (one.id, one.agent, one.intent, one.params, None) for one in _refused(actor)
+    ]
+    for call in calls[:MOST_READ]:
+        details = call.details
+        label = call.target if call.status == "succeeded" and "route" not in details else None
+        said.append((call.id, call.agent, details.get("intent"), details.get("params"), label))
     found: dict[tuple[str, str], Labelled] = {}
-    for record in sorted(records, key=lambda record: -record.id):
-        intent, params = record.details.get("intent"), record.details.get("params")
-        if isinstance(intent, str) and record.agent in catalogue.agents:
-            row = found.setdefault((record.agent, gist(intent)), Labelled(intent, None, params or None))
-            if record.status == "succeeded" and "route" not in record.details:
-                row.expect = row.expect or record.target
+    for _id, agent, intent, params, label in sorted(said, key=lambda one: -one[0]):
+        if isinstance(intent, str) and agent in agents:
+            row = found.setdefault((agent, gist(intent)), Labelled(intent, None, params or None))
+            row.expect = row.expect or label
     return [(agent, row) for (agent, _), row in found.items()][:MOST_REPLAYED]

@@ -46,6 +46,11 @@ def opening_roles(agent: AgentSpec, door: Door) -> list[str]:
     return [role.name for role in roles if role_opens(RoleSpec(**role.spec), door)]
 
 
+def agents_known_to(actor: Actor) -> list[str]:
+    specs = Agent.objects.current().order_by("name").values_list("spec", flat=True)
+    return [spec["name"] for spec in specs if actor.oversees or actor.owned & set(spec.get("namespaces", ()))]
+
+
 def all_policies() -> list[PolicySpec]:
     return [PolicySpec(**spec) for spec in Policy.objects.current().values_list("spec", flat=True)]
 
@@ -137,9 +142,8 @@ def explain(request: HttpRequest, actor: Actor) -> HttpResponse:
     context = _verdict(actor, agent, point) if agent and point else {}
     if is_htmx(request):
         return render(request, "console/parts/verdict.html", context)
-    specs = Agent.objects.current().order_by("name").values_list("spec", flat=True)
-    agents = [spec["name"] for spec in specs if actor.oversees or actor.owned & set(spec.get("namespaces", ()))]
-    return show(request, "console/why.html", _("Why can't this agent reach that?"), {**context, "agents": agents})
+    context["agents"] = agents_known_to(actor)
+    return show(request, "console/why.html", _("Why can't this agent reach that?"), context)
 
 
 @page

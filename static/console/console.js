@@ -70,6 +70,9 @@ document.addEventListener("change", (event) => {
   if (event.target.matches("[data-redraws]")) document.getElementById("redraw").click();
 });
 
+// Unfold would write a chosen file's name into the form's first text field, taking that for part of its own widget.
+document.addEventListener("change", (event) => event.target.type === "file" && event.stopPropagation(), true);
+
 // A redrawn form keeps its open sections, and the secrets that were typed: the server never sends those back.
 document.addEventListener("htmx:beforeSwap", (event) => {
   if (event.detail.target?.id !== "editor" || !event.detail.shouldSwap) return;

@@ -1,12 +1,13 @@
 """People's journeys in a real browser. REACH_TEST_SCREENSHOTS names a folder for a picture of every page."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
 from django.contrib.auth.models import Group, User
 from django.contrib.sessions.models import Session
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from apps.access import keys
 from apps.access.models import Agent, Key, Policy, Role
@@ -18,6 +19,7 @@ from apps.catalogue.switches import trip_circuit
 from apps.console.templatetags.console import page_of
 from apps.demo import loading, systems
 from apps.registry.models import Namespace, ReachPoint, System
+from apps.routing import lessons
 from tests.console.browser import CHROMIUM, PHONE, Tab
 from tests.support.client import Client
 from tests.support.live import PASSWORD
@@ -121,6 +123,41 @@ def test_from_an_empty_install_to_a_first_call_without_json(empty_install, sign_
     assert root.barriers() == []
 
 
+def test_an_owner_filters_a_list_and_is_offered_names_to_teach(gateway, visit, sign_in):
+    gateway.point(), gateway.point("thing.put", "PUT")
+    lessons.correct(COMMAND_LINE, "store it", "thing.get")
+    li = sign_in("li")
+    li.press("ReachPoints")
+    li.field("Action").select_option("write")
+    li.press("Search")
+    expect(li.page.locator("#result_list tbody th")).to_have_text(["thing.put"])
+    li.press("Routing")
+    li.press("Learned intents")
+    li.fill({"The ReachPoint that it means": "put"})
+    expect(li.page.locator("#points option")).to_have_attribute("value", "thing.put")
+    li.fill({"The ReachPoint that it means": "thing.put"})
+    li.press("Teach")
+    li.sees("Learned. It holds")
+
+
+def test_an_owner_imports_the_operations_that_they_tick(gateway, visit, sign_in, tmp_path):
+    paths = {f"/{name}": {"get": {"operationId": name}} for name in ("cats", "dogs")}
+    (document := tmp_path / "api.json").write_text(json.dumps({"openapi": "3.0.0", "paths": paths}))
+    li = sign_in("li")
+    li.press("Import")
+    li.page.wait_for_load_state()
+    li.field("File").set_input_files(document)
+    assert li.field("Namespace").input_value() == ""
+    li.fill({"Namespace": "crm", "System": "backend"})
+    li.press("Preview")
+    li.sees("Ticked: 2")
+    assert li.barriers() == []
+    li.fill({"Filter the operations": "dogs"})
+    li.press("Untick those shown")
+    li.press("Save as drafts")
+    expect(li.page.locator("#result_list tbody th")).to_have_text(["backend.cats"])
+
+
 def test_a_form_outlives_its_session(gateway, visit, sign_in):
     root = sign_in("root")
     root.page.goto("/admin/access/role/add/")
@@ -217,6 +254,7 @@ def demo(gateway, upstream):
     drafts.save_draft(owner, {**refund, "approval": {"when": "params.amount > 5000"}})
     drafts.publish(owner, "order.refund")
     gateway.apply(reachpoints=[{**ReachPoint.objects.get(name="ticket.query").spec, "not_for": "Shop orders."}])
+    lessons.correct(owner, "where has my complaint got to", "ticket.query")
     trip_circuit(owner, "product.stock", "The warehouse is counting stock.")
     return "demo_admin", passwords["demo_admin"]
 
@@ -234,6 +272,7 @@ def every_page(tab, only):
         "/admin/why/?agent=shop_assistant&point=order.refund",
     ]
     urls += ["/admin/registry/system/add/", "/admin/auth/user/add/", "/admin/password_change/", "/admin/two-step/"]
+    urls += ["/admin/routing/learned/", "/admin/routing/unmatched/", "/admin/routing/compare/"]
     for url in [url for url in urls if any(word in url for word in only)]:
         assert tab.page.goto(url).ok, url
         yield url.removeprefix("/admin/").replace("?", "").replace("/", " ").strip().replace(" ", "-") or "dashboard"

@@ -207,7 +207,9 @@ def test_ticks_keep_fields_and_masks_that_this_reply_lacks(gateway, visit):
 def test_nobody_approves_their_own_trial_whatever_user_it_names(gateway, visit, upstream):
     gateway.apply(namespaces=[{"name": "crm", "owners": ["li"], "approvers": ["li", "wang"]}])
     gateway.point(method="POST", status="draft")
-    assert "APPROVAL_PENDING" in visit("li").open(point(), "try").press("real", user="someone else").text
+    waiting = visit("li").open(point(), "try").press("real", user="someone else").text
+    assert "APPROVAL_PENDING" in waiting
+    assert "Request Not sent" in waiting
     assert visit("li").get("/admin/inbox/").press("verdict", "yes").status == 403
     assert not upstream.requests
 
@@ -217,7 +219,9 @@ def test_an_agent_from_role_to_key(gateway, visit):
     root = visit("root")
     root.get("/admin/access/role/add/").press("_save", name="reader", **{"grants-0-target": "thing.*"})
     assert Role.objects.get(name="reader").spec["grants"] == [{"target": "thing.*"}]
-    root.get("/admin/access/agent/add/").press("_save", name="helper", roles=["reader"], namespaces=["crm"])
+    typed = {"name": "helper", "roles": ["reader"], "namespaces": ["crm"], "jwt_clients": "desk, phone"}
+    root.get("/admin/access/agent/add/").press("_save", **typed)
+    assert Agent.objects.get(name="helper").spec["jwt_clients"] == ["desk", "phone"]
     made = root.get("/admin/access/key/add/").press("holder", "agent:helper")
     client = Client(gateway.url, made.html.split('id="key">')[1].split("<")[0], gateway.http)
     assert 'client.call("thing.get", {})' in made.text

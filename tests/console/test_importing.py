@@ -1,0 +1,26 @@
+"""Where the import wizard leads. What it imports is in tests/importing/test_wizard.py."""
+
+import json
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from apps.catalogue.models import Review
+from apps.console.templatetags.console import page_of
+
+DOCUMENT = {"openapi": "3.0.0", "paths": {"/a": {"get": {"operationId": "list", "summary": "Lists."}}}}
+
+
+def upload(visitor, **where):
+    file = SimpleUploadedFile("api.json", json.dumps(DOCUMENT).encode())
+    return visitor.post("/admin/import/", {"file": file, "namespace": "crm", "system": "Pet-Shop", **where})
+
+
+def test_a_missing_address_is_asked_for_at_its_field(visit):
+    page = upload(visit("li"))
+    assert 'id="id_url_error"' in page.html
+    assert ("--url" in page.text, "choose the file again" in page.text) == (False, True)
+
+
+def test_it_ends_at_what_was_imported_or_at_its_review(visit, upstream):
+    assert "pet_shop.list" in upload(visit("root"), url=upstream.url).press("publish").text
+    assert upload(visit("li"), system="other", url=upstream.url).press("publish").url == page_of(Review.objects.get())
