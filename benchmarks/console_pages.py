@@ -7,6 +7,7 @@ It makes two databases on that server, and drops them. It fails if a page costs 
 """
 
 import argparse
+import json
 import os
 import statistics
 import tempfile
@@ -35,6 +36,20 @@ select 'filled', n, %(end)s - (%(rows)s - n) * (2592000000000 / %(rows)s), 'call
        '{"version":1,"action":"read","params":{"id":' || n || '},"summary":"Found.","stages_us":{"rules":9}}', ''
 from (select n, floor(%(points)s * power(random(), 3))::int as point from generate_series(1::bigint, %(rows)s) n) calls
 """
+# One in a hundred becomes an intent that ran nothing, in one of 676 wordings.
+UNMATCHED = """
+update audit_record
+set namespace = '', target = '', status = 'refused',
+    error_code = case when seq % 200 = 1 then 'NO_MATCH' else 'AMBIGUOUS_INTENT' end,
+    body = '{"intent":"find ' || chr(97 + (seq / 100 % 26)::int) || chr(97 + (seq / 2600 % 26)::int)
+           || '","route":{"scores":{"' || target || '":0.3}}}'
+where chain = 'filled' and seq % 100 = 1 and seq > 60
+"""
+IMPORTED = {
+    "openapi": "3.0.0",
+    "info": {"title": "Pets", "version": "1"},
+    "paths": {f"/pets{n}": {"get": {"operationId": f"pets{n}", "summary": f"Pets {n}."}} for n in range(20)},
+}
 
 
 @contextmanager
@@ -62,11 +77,13 @@ def fill(rows, points):
     from apps.access.people import COMMAND_LINE, create_person
     from apps.catalogue.changes import apply
     from apps.catalogue.manifest import entries_of
+    from apps.catalogue.models import Upload
     from apps.console import tallies
+    from apps.routing.models import Lesson
 
     call_command("migrate", verbosity=0)
-    for name, role in (("root", "administrator"), ("owner", "member"), ("quiet", "member")):
-        create_person(COMMAND_LINE, name, role, os.urandom(12).hex())
+    roles = {"root": "administrator", "owner": "member", "quiet": "member"}
+    people = {name: create_person(COMMAND_LINE, name, role, os.urandom(12).hex()) for name, role in roles.items()}
     teams = [f"team{n}" for n in range(TEAMS)]
     manifest = {
         "namespaces": [{"name": name, "owners": ["owner"] * (name in teams[:3])} for name in teams]
@@ -85,8 +102,17 @@ def fill(rows, points):
         "agents": [{"name": f"agent{n}", "roles": ["reader"], "namespaces": [teams[n]]} for n in range(TEAMS)],
     }
     apply(COMMAND_LINE, entries_of(manifest))
+    Lesson.objects.bulk_create(
+        Lesson(point=f"thing{n}.get", intent=f"Show thing {n}", digest=n, agent=f"agent{n % TEAMS}")
+        for n in range(points)
+    )
+    for system, url in (("pets", "http://127.0.0.1:9"), ("team1", "")):
+        where = {"namespace": "team1", "system": system, "url": url}
+        content = json.dumps(IMPORTED).encode()
+        Upload.objects.create(author=people["owner"], destination=where, filename="pets.json", content=content)
     with connection.cursor() as cursor:
         cursor.execute(FILL, {"rows": rows, "points": points, "teams": TEAMS, "end": int(time.time() * 1e6)})
+        cursor.execute(UNMATCHED)
         cursor.execute("analyze")
         tallies.fold(batches=rows)  # As the job runner would have done all along.
         cursor.execute("vacuum analyze")
@@ -96,6 +122,7 @@ def pages():
     """Each with who asks, and for a form what is sent."""
     from apps.access.models import Agent
     from apps.audit.models import Record
+    from apps.catalogue.models import Upload
     from apps.console.templatetags.console import page_of
     from apps.registry.models import ReachPoint, System
 
@@ -124,24 +151,34 @@ def pages():
         "ledger by trace": f"/admin/audit/record/?trace_id={record.trace_id}",
         "shadow report": page_of(Agent.objects.get(name="agent1"), "shadow"),
         "why": "/admin/why/?agent=agent1&point=thing1.get",
+        "point suggestions": "/admin/why/points/?point=thing9",
+        "point filters": "/admin/registry/reachpoint/?system=team1&status=active&action=read",
+        **{path: f"/admin/{path}" for path in ROUTING},
+        "import": "/admin/import/",
     }
     owned = {"dashboard": "/admin/", "ledger": "/admin/audit/record/", "points": "/admin/registry/reachpoint/"}
+    owned |= {path: f"/admin/{path}" for path in ROUTING}
+    previews = {f"import into {row.destination['system']}": f"/admin/import/{row.pk}/" for row in Upload.objects.all()}
     return {
+        **{name: ("owner", url, None) for name, url in previews.items()},
         **{name: ("root", url, None) for name, url in by_root.items()},
         **{f"{who}: {name}": (who, url, None) for who in ("owner", "quiet") for name, url in owned.items()},
         "policy replay": ("root", "/admin/access/policy/add/", REPLAY),
     }
 
 
+ROUTING = ("routing/", "routing/learned/", "routing/learned/?q=thing+2", "routing/unmatched/", "routing/compare/")
 REPLAY = {"_preview": "", "_mode": "raw", "raw": "when: params.id > 9"}
 
 
 def measure(databases):
     """The two sizes take turns, so that whatever else the machine is doing slows both."""
     from django.contrib.auth.models import User
+    from django.db import connection
     from django.test import Client
+    from django.test.utils import CaptureQueriesContext
 
-    times = {}
+    times, queries = {}, {}
     for _ in range(ROUNDS):
         for size, name in databases.items():
             use(name)
@@ -149,11 +186,17 @@ def measure(databases):
             for user in User.objects.all():
                 clients[user.username].force_login(user)
             for title, (who, url, form) in pages().items():
-                began = time.perf_counter()
-                response = clients[who].post(url, form) if form else clients[who].get(url)
-                times.setdefault(title, {}).setdefault(size, []).append(time.perf_counter() - began)
+                connection.queries_log.clear()  # Once full, it would count nothing.
+                with CaptureQueriesContext(connection) as made:
+                    began = time.perf_counter()
+                    response = clients[who].post(url, form) if form else clients[who].get(url)
+                    times.setdefault(title, {}).setdefault(size, []).append(time.perf_counter() - began)
+                queries.setdefault(title, {})[size] = len(made)
                 assert response.status_code == 200, (title, response.status_code)
-    return {title: [1000 * statistics.median(taken[size]) for size in SIZES] for title, taken in times.items()}
+    return [
+        (title, *(1000 * statistics.median(taken[size]) for size in SIZES), list(queries[title].values()))
+        for title, taken in times.items()
+    ]
 
 
 def main():
@@ -172,10 +215,10 @@ def main():
             use(name)
             fill(*SIZES[size])
         results = measure(databases)
-    print("| Page | Small (ms) | Large (ms) | Ratio |\n|---|---|---|---|")
-    for title, (small, large) in results.items():
-        print(f"| {title} | {small:.0f} | {large:.0f} | {large / small:.1f} |")
-    raise SystemExit(any(large > ALLOWED_RATIO * small for small, large in results.values()))
+    print("| Page | Small (ms) | Large (ms) | Ratio | Queries |\n|---|---|---|---|---|")
+    for title, small, large, queries in results:
+        print(f"| {title} | {small:.0f} | {large:.0f} | {large / small:.1f} | {queries[0]}, {queries[1]} |")
+    raise SystemExit(any(large > ALLOWED_RATIO * small for _title, small, large, _queries in results))
 
 
 if __name__ == "__main__":
