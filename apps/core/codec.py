@@ -88,7 +88,7 @@ def deeper_than(value: Any, levels: int, encoded: bytes | None = None) -> bool:
         return False
     layer = [value]
     for _ in range(levels + 1):
-        containers = [item for item in layer if isinstance(item, dict | list)]
+        containers = [item for item in layer if isinstance(item, (dict, list))]  # Twice as quick as a union.
         if not containers:
             return False
         layer = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]

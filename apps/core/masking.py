@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from apps.core import codec
@@ -13,6 +13,7 @@ SHORTEST_RECURRING = 3
 SHORTEST_INSIDE_A_WORD = 8
 MOST_COMPARED_PER_CHARACTER = 200
 
+_CONTAINERS = (dict, list)
 _SECRET_STEMS = "pass pwd secret token key credential authoriz cookie bearer cvv cvc 密".encode().split()
 _SECRET_KEY = re.compile(
     r"password|passwd|passphrase|secret|credential|authorization|密码|密钥"
@@ -73,21 +74,28 @@ class Keys:
         folded = re.sub(r"[-_ ]", "", text.lower()) if self._names else ""
         return any(name.rpartition(".")[2] in folded for name in self._names)
 
-    def values_in(self, value: Any, parents: str = "") -> Iterator[str]:
+    def values_in(self, value: Any) -> list[str]:
         """Every text and number that stands under one of these keys."""
-        if isinstance(value, dict):
-            for key, child in value.items():
-                if self.covers(key, parents):
-                    yield from _leaves(child)
-                elif isinstance(child, dict | list):
-                    yield from self.values_in(child, f"{parents}.{key}")
-        elif isinstance(value, list):
-            for child in value:
-                yield from self.values_in(child, parents)
+        found: list[str] = []
+        covers = cache(self.covers)  # Rows repeat their keys.
+
+        def search(container: Any, parents: str) -> None:
+            if isinstance(container, dict):
+                for key, child in container.items():
+                    if covers(key, parents):
+                        found.extend(_leaves(child))
+                    elif isinstance(child, _CONTAINERS):
+                        search(child, f"{parents}.{key}")
+            elif isinstance(container, list):
+                for child in container:
+                    search(child, parents)
+
+        search(value, "")
+        return found
 
 
 def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
+    if isinstance(value, _CONTAINERS):
         for child in value.values() if isinstance(value, dict) else value:
             yield from _leaves(child)
     elif value is not None and not isinstance(value, bool):
@@ -225,10 +233,11 @@ def _ledger_keys(fields: frozenset[str]) -> Keys:
 def for_ledger(document: codec.Document, fields: Collection[str] = (), unrecorded: Any = None) -> codec.Document:
     """What may be kept of `document`'s values. `unrecorded` is not kept, but its sensitive values may recur."""
     encoded = codec.encode([document, unrecorded])
-    if not (fields or _may_be_personal(encoded) or _may_be_secret(encoded)):
+    may_have_keys = fields or _may_be_secret(encoded)
+    if not (may_have_keys or _may_be_personal(encoded)):
         return document
     keys = _ledger_keys(frozenset(fields))
-    recurring = Values(keys.values_in([*document.values(), unrecorded]))
+    recurring = Values(keys.values_in([*document.values(), unrecorded]) if may_have_keys else ())
 
     def hide(text: str) -> str:
         if recurring:
