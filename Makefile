@@ -1,5 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
+# Three even on two cores, since many tests wait for a server.
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -22,13 +24,13 @@ demo: .venv/.product
 
 # Needs no running service.
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not services" -q
+	$(PYTEST) -m "not services"
 
 # Everything, on PostgreSQL and Redis; docs/contributing.md lists what it needs.
 test-services: export REACH_TEST_DATABASE_URL ?= postgresql://postgres@127.0.0.1/postgres
 test-services: export REACH_TEST_REDIS_URL ?= redis://127.0.0.1/0
 test-services: install
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,15 +2,18 @@
 
 import argparse
 import json
+import sqlite3
 import statistics
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from agent_reach import ReachClient
 from benchmarks import rig
 
 ROW = {"id": 1, "name": "Example Trading Company", "phone": "555 0100", "note": "A line of ordinary text. " * 4}
@@ -75,6 +78,10 @@ def succeeding(call):
     return send
 
 
+def sdk(gateway):
+    return ReachClient(gateway.url, gateway.headers["Authorization"].removeprefix("Bearer "))
+
+
 def replies_and_schemas(gateway):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Rows)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -118,12 +125,41 @@ def replies_and_schemas(gateway):
         )
         page = gateway.rest(None, plain.send()["detail_url"].removeprefix("/api/v1/"))
         row(gateway, f"{kb // 1000} MB reply, one detail page", succeeding(page))
+        with sdk(gateway) as client:
+            whole = partial(client.full_data, client.call("rows.plain", {"kb": kb}))
+            row(gateway, f"{kb // 1000} MB reply, `full_data` in the SDK", whole, times=1)
     for n, fields in wide.items():
         row(
             gateway,
             f"{n:,} parameters, all converted",
             succeeding(gateway.rest({"target": f"wide.n{n}", "params": dict.fromkeys(fields, "1")})),
         )
+
+
+def sql_and_flows(gateway):
+    path = gateway.home / "rows.db"
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"CREATE TABLE rows ({', '.join(ROW)})")
+        database.executemany("INSERT INTO rows VALUES (:id, :name, :phone, :note)", [ROW] * 10_000)
+    step = {"target": "ticket.query", "params": {"ticket_id": "params.ticket_id"}}
+    endpoints = {
+        **{f"SQL, {n:,} rows": ("db", {"statement": "select * from rows", "max_rows": n}) for n in (1000, 10_000)},
+        **{f"Flow of {n} reads": ("flows", {"steps": [{**step, "name": f"s{i}"} for i in range(n)]}) for n in (2, 20)},
+    }
+    gateway.apply(
+        {
+            "systems": [
+                {"name": "db", "namespace": "crm", "protocol": "sql", "url": f"sqlite:///{path}"},
+                {"name": "flows", "namespace": "crm", "protocol": "flow"},
+            ],
+            "reachpoints": [
+                rig.point(f"other.n{number}", label, system, endpoint=endpoint)
+                for number, (label, (system, endpoint)) in enumerate(endpoints.items())
+            ],
+        }
+    )
+    for number, label in enumerate(endpoints):
+        row(gateway, label, succeeding(gateway.rest({"target": f"other.n{number}", "params": rig.TICKET})))
 
 
 def approvals(gateway):
@@ -166,6 +202,8 @@ def commands(work, points, rows):
             f"`discover` by query among {points:,}",
             gateway.rest(None, "discover?query=who+owns+the+lease").send,
         )
+        with sdk(gateway) as client:
+            row(gateway, f"`discover_tools` in the SDK, all {points:,}", client.discover_tools, times=1)
         row(gateway, f"`audit verify` of {rows:,} records", lambda: gateway.command("audit", "verify"), times=1)
         row(
             gateway,
@@ -218,6 +256,7 @@ def main():
                 soak(gateway, options.minutes)
             if "sizes" in options.parts:
                 replies_and_schemas(gateway)
+                sql_and_flows(gateway)
                 approvals(gateway)
             if "overload" in options.parts:
                 overload(gateway)

@@ -188,6 +188,7 @@ LOGGING = {
     "loggers": {
         "django": {"level": "ERROR"},
         "apprise": {"level": "CRITICAL"},
+        "kombu.transport.virtual": {"level": "ERROR"},  # It warns of each wake-up that is left over at a stop.
         "apps": {"level": env.choice("REACH_LOG_LEVEL", "info", "debug", "warning", "error", "critical").upper()},
     },
 }

@@ -13,7 +13,7 @@ from apps.core.errors import Code, ReachError
 T = TypeVar("T")
 HEAVY_BYTES = 64 * 1024
 _readers = ThreadPoolExecutor(4, "store")
-_heavy = ThreadPoolExecutor(2, "heavy")
+heavy = ThreadPoolExecutor(2, "heavy")
 
 
 def store_away() -> ReachError:
@@ -39,7 +39,7 @@ async def in_store(query: Callable[[], T], executor: ThreadPoolExecutor = _reade
 
 async def by_weight(size: int, work: Callable[[], T]) -> T:
     """Runs `work` on `size` bytes: here if that is quicker than a thread hop, else where other calls can pass it."""
-    return work() if size < HEAVY_BYTES else await asyncio.get_running_loop().run_in_executor(_heavy, work)
+    return work() if size < HEAVY_BYTES else await asyncio.get_running_loop().run_in_executor(heavy, work)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 
 from apps.core.errors import ReachError
 from apps.core.logs import log_fault
-from apps.gateway import metrics, telemetry
+from apps.gateway import history, metrics, telemetry
 from apps.gateway.authentication import Authenticator
 from apps.gateway.intake import Intake
 from apps.gateway.lookups import Lookups
@@ -60,6 +60,7 @@ class Gateway:
     async def _tidy(self) -> None:
         self.services.ledger.give_up_on_stalled()
         self.services.local_counters.sweep()
+        history.opened.cache_clear()
         metrics.publish_tokens()
         self.authenticator.tidy()
 

@@ -1,6 +1,8 @@
 """An agent's own past and waiting calls. These functions query the store."""
 
 import time
+from functools import lru_cache
+from typing import Any
 
 from django.db.models import Exists, OuterRef, Q
 
@@ -85,13 +87,26 @@ def own_calls(agent: str, status: str, user: str, session_id: str, cursor: int |
 
 
 def find_detail(caller: Caller, user: str, call_id: str) -> Detail:
-    if detail := Detail.objects.filter(_given_to(caller, user), pk=call_id, keep_until__gt=time.time()).first():
+    details = Detail.objects.defer("sealed").filter(_given_to(caller, user), keep_until__gt=time.time())
+    if detail := details.filter(pk=call_id).first():
         return detail
     raise _not_found("stored detail")
 
 
-def detail_page(detail: Detail, path: str | None, offset: int, limit: int | None) -> Document:
-    page = page_of(codec.decode(detail.content, exactly=True), path, offset, limit)
+@lru_cache(maxsize=2)
+def opened(detail: Detail) -> Any:
+    """Kept until the gateway next tidies, or each page of a large result would read and parse all of it."""
+    return codec.decode(detail.content, exactly=True)
+
+
+def read_detail(detail: Detail, path: str | None, offset: int, limit: int | None) -> Document | Detail:
+    """A page; or, for a binary reply, the row with its bytes."""
+    try:
+        if detail.media_type:
+            return Detail.objects.get(pk=detail.pk)
+        page = page_of(opened(detail), path, offset, limit)
+    except Detail.DoesNotExist:  # It expired a moment ago.
+        raise _not_found("stored detail") from None
     following = page["next"] and detail_url(detail.call_id, user=detail.user, limit=limit, **page["next"])
     return {"ok": True, "call_id": detail.call_id, **page, "next": following}
 

@@ -14,7 +14,7 @@ from apps.core.codec import Document
 from apps.core.envelope import Envelope
 from apps.core.errors import Code, ReachError
 from apps.core.masking import for_ledger
-from apps.core.threads import by_weight, in_store
+from apps.core.threads import by_weight, heavy, in_store
 from apps.gateway import discovery, history, pipeline, targeting
 from apps.gateway.call import Caller
 from apps.gateway.services import Services
@@ -109,11 +109,7 @@ class Lookups:
             raise ReachError(
                 Code.PERMISSION_DENIED, "You may no longer call the tool that gave this.", targeting.NO_PASSING_FAULT
             )
-        result = (
-            detail
-            if detail.media_type
-            else await by_weight(len(detail.sealed), lambda: history.detail_page(detail, path, offset, limit))
-        )
+        result = await in_store(lambda: history.read_detail(detail, path, offset, limit), heavy)
         where = {
             "call_id": call_id,
             "user": user,

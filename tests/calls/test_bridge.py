@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from apps.bridge.trimming import trim
 from apps.core import tokens
+from apps.gateway import history
 from tests.support.strategies import json_values
 
 TICKET = {
@@ -108,6 +109,14 @@ def test_what_is_cut_can_be_paged_whole(gateway, upstream, body):
     parts = [page["data"] for page in pages(gateway, answer["detail_url"])]
     assert len(parts) > 1
     assert [item for part in parts for item in part] == list(body)
+
+
+def test_a_result_is_parsed_once_for_many_pages(gateway, upstream):
+    answer = shown(gateway, upstream, list(range(20_000)))
+    gateway.server.pause_chores()
+    history.opened.cache_clear()
+    assert len(list(pages(gateway, answer["detail_url"]))) > 5
+    assert history.opened.cache_info().misses == 1
 
 
 def test_paging_goes_on_through_every_cut(gateway, upstream):
