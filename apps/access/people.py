@@ -59,6 +59,14 @@ class Actor:
         rows = get_objects_for_user(self.user, right, Namespace, with_superuser=False, accept_global_perms=False)
         return frozenset(rows.values_list("name", flat=True))
 
+    @property
+    def owns_any(self) -> bool:
+        return self.is_administrator or bool(self.owned)
+
+    @property
+    def sees_any(self) -> bool:
+        return self.oversees or bool(self.owned)
+
     def owns(self, namespace: str) -> bool:
         return self.is_administrator or namespace in self.owned
 

@@ -47,7 +47,7 @@ def index(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _steps(actor: Actor) -> list[Step]:
-    builds, points = actor.is_administrator or bool(actor.owned), visible_rows(actor, "reachpoints")
+    builds, points = actor.owns_any, visible_rows(actor, "reachpoints")
     has_namespace, has_system = (visible_rows(actor, section).exists() for section in ("namespaces", "systems"))
     is_published = points.exclude(status=ReachPoint.Status.DRAFT).exists()
     return [

@@ -36,7 +36,7 @@ STATES = {
 
 
 def may_import(actor: Actor) -> bool:
-    return actor.is_administrator or bool(actor.owned)
+    return actor.owns_any
 
 
 def _name_field(label: Any, help_text: Any, choices: str) -> forms.RegexField:

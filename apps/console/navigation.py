@@ -32,11 +32,11 @@ def everyone(actor: Actor) -> bool:
 
 
 def builders(actor: Actor) -> bool:
-    return actor.oversees or bool(actor.owned)
+    return actor.sees_any
 
 
 def owners(actor: Actor) -> bool:
-    return actor.is_administrator or bool(actor.owned)
+    return actor.owns_any
 
 
 def overseers(actor: Actor) -> bool:

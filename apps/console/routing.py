@@ -54,7 +54,7 @@ PARTS = {
 
 def _show(request: HttpRequest, actor: Actor, name: str, context: dict[str, Any]) -> HttpResponse:
     here = f"admin:{request.resolver_match.url_name if request.resolver_match else ''}"
-    frame = {"tabs": TABS, "here": here, "may_teach": actor.is_administrator or bool(actor.owned)}
+    frame = {"tabs": TABS, "here": here, "may_teach": actor.owns_any}
     return show(request, f"console/routing/{name}.html", TABS[here], frame | context)
 
 

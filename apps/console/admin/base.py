@@ -36,7 +36,7 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
         raise NotImplementedError
 
     def may_list(self, actor: Actor) -> bool:
-        return actor.oversees or bool(actor.owned)
+        return actor.sees_any
 
     def may_add(self, actor: Actor) -> bool:
         return False

@@ -63,7 +63,7 @@ class PointAdmin(DeclaredAdmin):
         return rows
 
     def may_add(self, actor: Actor) -> bool:
-        return actor.is_administrator or bool(actor.owned)
+        return actor.owns_any
 
     def may_edit(self, actor: Actor, row: ReachPoint) -> bool:
         return actor.owns(row.system.namespace.name)

@@ -92,7 +92,7 @@ class SystemAdmin(DeclaredAdmin):
         return rows
 
     def may_add(self, actor: Actor) -> bool:
-        return actor.is_administrator or bool(actor.owned)
+        return actor.owns_any
 
     def may_edit(self, actor: Actor, row: System) -> bool:
         return actor.owns(row.namespace.name)
