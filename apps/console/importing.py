@@ -35,10 +35,6 @@ STATES = {
 }
 
 
-def may_import(actor: Actor) -> bool:
-    return actor.owns_any
-
-
 def _name_field(label: Any, help_text: Any, choices: str) -> forms.RegexField:
     return forms.RegexField(
         NAME,
@@ -70,7 +66,7 @@ class SourceForm(forms.Form):
 
 @page
 def start(request: HttpRequest, actor: Actor) -> HttpResponse:
-    if not may_import(actor):
+    if not actor.owns_any:
         raise Forbidden(str(_("Only administrators and the owners of a namespace may import.")))
     is_sent = request.method == "POST"
     form = SourceForm(request.POST, request.FILES) if is_sent else SourceForm(initial=request.GET.dict())
