@@ -59,7 +59,7 @@ def _show(request: HttpRequest, actor: Actor, name: str, context: dict[str, Any]
 
 
 def _admit(actor: Actor) -> None:
-    if not (actor.oversees or actor.owned):
+    if not actor.sees_any:
         raise Forbidden(str(_("Routing is for the owners of a namespace.")))
 
 
