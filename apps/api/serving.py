@@ -5,11 +5,10 @@ import gc
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 
 import uvicorn
@@ -19,6 +18,7 @@ from django.db import connection
 from filelock import FileLock, Timeout
 from uvicorn.supervisors import Multiprocess
 
+from apps.api import job_runner
 from apps.api.metrics import shared_between_workers
 from apps.audit.changes import check_keys
 from apps.audit.models import Head
@@ -83,7 +83,7 @@ def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: 
     settings.ALLOWED_HOSTS.append(host)
     # uvicorn raises the signal again once it has drained; the job runner must still be stopped after that.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with _job_runner() if jobs else nullcontext():
+    with job_runner.kept_running() if jobs else nullcontext():
         config = uvicorn.Config(
             APPLICATION,
             host=host,
@@ -109,33 +109,6 @@ def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: 
         server.run([listener])
         if not server.started:
             raise CommandError("The server did not start; the cause is logged above.")
-
-
-@contextmanager
-def _job_runner() -> Iterator[None]:
-    """Starts it again whenever it dies."""
-    stopping = threading.Event()
-
-    def supervise() -> None:
-        while not stopping.is_set():
-            with subprocess.Popen(
-                [sys.executable, "-m", "reach_platform", "jobs"], stdout=subprocess.DEVNULL
-            ) as runner:
-                while runner.poll() is None and not stopping.wait(0.5):
-                    pass
-                runner.terminate()
-                with suppress(subprocess.TimeoutExpired):
-                    runner.wait(5)
-                runner.kill()
-            stopping.wait(1)
-
-    thread = threading.Thread(target=supervise, name="jobs")
-    thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        thread.join()
 
 
 def settle_in(gateway: Gateway) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -96,7 +97,7 @@ def _export(model: str, folder: Path, stop: threading.Event) -> None:
     try:
         # The child ends when its standard input closes: on leaving this block, or when this process dies.
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            command, env=os.environ.copy(), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as child:
             while child.poll() is None and not stop.wait(0.1):
                 pass

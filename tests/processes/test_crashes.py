@@ -89,8 +89,9 @@ def test_an_approval_survives_a_crash_and_a_killed_job_runner_and_runs_once(inst
 
     server = install.serve(*workers)
     approvers = [server.client(install.run("key", "create", "--user", name)) for name in people]
-    [runner] = [pid for pid, command in server.children().items() if command.endswith(" jobs")]
-    os.kill(runner, signal.SIGKILL)
+    runners = [pid for pid, command in server.children().items() if command.endswith(" jobs")]
+    assert len(runners) == 1, server.output
+    os.kill(runners[0], signal.SIGKILL)
     for request in pending:
         together = threading.Barrier(2)
 

@@ -84,6 +84,7 @@ class Install:
 
 class Process:
     def __init__(self, install, arguments):
+        self._is_killed = False
         self._log = install.folder / f"{arguments[0]}-{uuid.uuid4().hex[:6]}.log"
         with self._log.open("w") as log:
             self.popen = subprocess.Popen(
@@ -119,6 +120,9 @@ class Process:
 
     def kill(self):
         """kill -9 of it and of all that it started."""
+        if self._is_killed:  # By now its id may be another process's.
+            return
+        self._is_killed = True
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.popen.pid, signal.SIGKILL)
         self.popen.wait()
