@@ -222,7 +222,7 @@ def _may_be_personal(encoded: bytes) -> bool:
 
 
 def _may_be_secret(encoded: bytes) -> bool:
-    return any(map(encoded.lower().__contains__, _SECRET_STEMS))
+    return any(map(encoded.lower().translate(None, b"-_ ").__contains__, _SECRET_STEMS))
 
 
 @lru_cache(maxsize=1024)

@@ -187,6 +187,14 @@ def test_a_secret_that_is_spelt_out_in_free_text_is_masked():
     }
 
 
+@pytest.mark.parametrize("key", ["token", "To_Ken", "pa-ss-word", "api k ey", "c_v_v"])
+def test_a_secret_looking_key_is_followed_however_it_is_separated(key):
+    assert for_ledger({"params": {key: "s3cr3tvalue"}, "text": "got s3cr3tvalue"}) == {
+        "params": {key: "***"},
+        "text": "got ***",
+    }
+
+
 def test_many_sensitive_values_are_all_found_again():
     people = [{"name": f"Person {number:04}"} for number in range(300)] + [{"name": "张三"}]
     assert for_ledger({"text": "Person 0299 met 张三"}, ["name"], people) == {"text": "*** met ***"}
