@@ -60,9 +60,9 @@ class RegistrationView(HostView):
         # A restart must not bring to life what a person has put in shadow mode, disabled or archived.
         if system is None and System.objects.filter(name=name).exists():
             raise Conflict(f"The system {name} is archived. Declare it again before its host starts.")
-        held = system.points.filter(archived=False).exclude(status="active") if system else None
-        statuses = {} if held is None else dict(held.values_list("name", "status"))
-        archived = set(system.points.filter(archived=True).values_list("name", flat=True)) if system else set()
+        known = list(system.points.values_list("name", "status", "archived")) if system else []
+        statuses = {point: status for point, status, _ in known if status != "active"}
+        archived = {point for point, _, is_archived in known if is_archived}
         points = [
             {**point, "status": statuses.get(str(point.get("name"))) or point.get("status", "active"), "system": name}
             for point in stated.pop("reachpoints")

@@ -76,7 +76,7 @@ def start(request: HttpRequest, actor: Actor) -> HttpResponse:
         except Invalid as error:
             for place, problem in error.faults:
                 if place in form.fields:
-                    form.add_error(place, problem.replace(" (--url)", ""))  # The command line's name for the field.
+                    form.add_error(place, problem)
                 else:
                     form.add_error(None, f"{place}: {problem}" if place else problem)
         except ReachError as error:

@@ -49,7 +49,7 @@ class Destination:
         if self.row and self.row.protocol != offer.protocol:
             raise Invalid([("system", f"{self.system} speaks {self.row.protocol}, and this needs {offer.protocol}.")])
         if not (self.row or self.url or offer.url):
-            raise Invalid([("url", "is required, since the source does not state a whole address (--url).")])
+            raise Invalid([("url", "is required, since the source does not state a whole address.")])
         system: Document = self.row.as_entry() if self.row else self._new_system(offer)
         if not self.secret:
             return system

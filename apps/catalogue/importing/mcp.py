@@ -37,7 +37,7 @@ _HINTS = {
 def fetch_tools(destination: Destination) -> list[Document]:
     if not destination.row:
         if not destination.url:
-            problem = f"there is no system named {destination.system}. Give a file, or an MCP server's URL (--url)."
+            problem = f"there is no system named {destination.system}. Give a file, or an MCP server's URL."
             raise Invalid([("system", problem)])
         destination.actor.require_administrator("connect to an address that security has not seen")
     blank = Offer("mcp", protocol="mcp")
