@@ -1,20 +1,22 @@
 """What people decide about calls: approve, reject, or settle an unknown outcome."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from apps.access.people import Actor
-from apps.approvals import outbox
+from apps.approvals import flows, outbox
 from apps.approvals.models import Approval, Vote
 from apps.audit.chain import Entry
 from apps.audit.changes import journal
 from apps.audit.models import Kind
 from apps.calls import claims
-from apps.calls.models import Call, State, running, seal
+from apps.calls.models import UNSETTLED, Call, State, running, seal
 from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
 from apps.core.masking import for_ledger
@@ -123,21 +125,47 @@ def settle(actor: Actor, call_id: str, *, done: bool, comment: str = "") -> Call
         verdict = "settled_done" if done else "settled_not_done"
         recorded = _recorded(call, comment)
         book.entries.append(claims.entry_for(call, verdict, kind=Kind.DECISION, actor=actor.name, comment=recorded))
-        if done:
-            summary = f"A person confirmed that this took effect. {comment}".strip()
-            envelope = {"ok": True, "status": "succeeded", **call.identity, "summary": summary, "data": None}
-        else:
-            message = f"A person confirmed that this did not take effect. {comment}".strip()
-            envelope = failure(ReachError(Code.UNAVAILABLE, message, "It is safe to send it again."), **call.identity)
-        book.entries.append(_conclude_or_conflict(call, State.UNKNOWN, envelope))
+        if call.state == State.UNKNOWN and (reason := why_not_settle(call)):
+            raise Conflict(reason)
+        book.entries.append(_conclude_or_conflict(call, State.UNKNOWN, _settlement(call, done, comment)))
+        book.entries += _settle_flows_above(call)
     call.refresh_from_db()
     return call
+
+
+def why_not_settle(call: Call) -> str:
+    """Empty if it can be settled now."""
+    if steps := flows.unsettled_steps(call):
+        return _("This flow is settled by its steps. Settle these first: %(steps)s.") % {"steps": ", ".join(steps)}
+    return ""
+
+
+def _settlement(call: Call, done: bool, comment: str = "") -> Envelope:
+    if "steps" in call.envelope:
+        if envelope := flows.outcome(call, done=done):
+            return envelope
+    elif done:
+        summary = f"A person confirmed that this took effect. {comment}".strip()
+        return {"ok": True, "status": "succeeded", **call.identity, "summary": summary, "data": None}
+    message = f"A person confirmed that this did not take effect. {comment}".strip()
+    return failure(ReachError(Code.UNAVAILABLE, message, "It is safe to send it again."), **call.identity)
+
+
+def _settle_flows_above(step: Call) -> Iterator[Entry]:
+    """Those that were waiting only for this."""
+    while flow := Call.objects.filter(pk=step.frozen["parent"], state=State.UNKNOWN).first():
+        doubtful = flows.doubtful_steps(flow)
+        if not (doubtful and all(call and call.state not in UNSETTLED for call in doubtful.values())):
+            return
+        yield _conclude_or_conflict(flow, State.UNKNOWN, _settlement(flow, done=False))
+        step = flow
 
 
 def conclude(call: Call, source: State, envelope: Envelope) -> Entry | None:
     """Ends a waiting call without sending it. Returns its record, or None if it has left `source` meanwhile."""
     is_unknown = envelope["status"] == "unknown"
-    if not claims.end((source,), claims.Ending.of(call.id, envelope, frees_key=not (envelope["ok"] or is_unknown))):
+    frees_key = not (envelope["ok"] or is_unknown or envelope.get("partly_done"))
+    if not claims.end((source,), claims.Ending.of(call.id, envelope, frees_key=frees_key)):
         return None
     outbox.tell_agent(call, envelope)
     if is_unknown:

@@ -5,7 +5,9 @@ What every write does takes a list, so that a whole batch of writes costs a few 
 """
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -24,6 +26,7 @@ _TABLE = Call._meta.db_table
 _FIELDS = [field.attname for field in Call._meta.fields]
 _SELECT = f"SELECT {quoted(_FIELDS)} FROM {_TABLE}"
 _TARGET = f"{_TABLE} ({quoted(_FIELDS)})"
+_FINGERPRINTS = ("fingerprint", "fingerprint_as_sent")
 _SPENDING = (State.APPROVED, State.SENDING, State.RUNNING, State.SUCCEEDED, State.UNKNOWN)
 
 
@@ -42,21 +45,28 @@ class Likeness:
     """What makes an earlier call the same as this one."""
 
     key_hash: str
-    fingerprint: str
+    fingerprints: frozenset[str]
     user: str
     session_id: str
     window_s: float  # 0 turns the twin guard off.
     repeat_of: str
+    is_step: bool  # Its key is the gateway's own, so it does not say that a second write is wanted.
 
 
 def earlier(likes: list[Likeness]) -> list[Call | None]:
-    """For each, the call that holds its key or, with no key, its twin. Most have none, which one query shows."""
+    """For each, the call that holds its key or, with no key, its twin. Most have none, which few queries show."""
     keys = _known("key_hash", [like.key_hash for like in likes if like.key_hash])
-    twins = _known("fingerprint", [like.fingerprint for like in likes if not like.key_hash])
-    return [
-        _earlier(like) if (like.key_hash in keys if like.key_hash else like.fingerprint in twins) else None
-        for like in likes
-    ]
+    keyless = [each for like in likes if not like.key_hash for each in like.fingerprints]
+    twins = {each for column in _FINGERPRINTS for each in _known(column, keyless)}
+
+    def first(like: Likeness) -> Call | None:
+        if not like.key_hash:
+            return None if twins.isdisjoint(like.fingerprints) else _twin(like)
+        if like.key_hash in keys and (holder := _holder(like.key_hash)):
+            return holder
+        return next(_alike(like, _is_open(State.UNKNOWN)), None) if like.is_step and like.window_s else None
+
+    return list(map(first, likes))
 
 
 def _known(column: str, values: list[str]) -> set[str]:
@@ -64,19 +74,30 @@ def _known(column: str, values: list[str]) -> set[str]:
     return {value for (value,) in rows_of(statement, *values)} if values else set()
 
 
-def _earlier(like: Likeness) -> Call | None:
-    now = time.time()
-    if like.key_hash:
-        found = [Call(*row) for row in rows_of(f"{_SELECT} WHERE key_hash = %s AND key_hash > ''", like.key_hash)]
-        if found and found[0].ended and found[0].ended + settings.REACH_RESULT_TTL_S < now:
-            Call.objects.filter(pk=found[0].pk).update(key_hash="")
-            return None
-        return found[0] if found else None
-    states = ", ".join(f"'{state}'" for state in UNSETTLED)
-    unsettled = rows_of(f"{_SELECT} WHERE ended IS NULL AND state IN ({states}) AND fingerprint = %s", like.fingerprint)
-    if twin := next((call for row in unsettled if _holds_up(call := Call(*row), like)), None):
+def _holder(key_hash: str) -> Call | None:
+    found = [Call(*row) for row in rows_of(f"{_SELECT} WHERE key_hash = %s AND key_hash > ''", key_hash)]
+    if found and found[0].ended and found[0].ended + settings.REACH_RESULT_TTL_S < time.time():
+        Call.objects.filter(pk=found[0].pk).update(key_hash="")
+        return None
+    return found[0] if found else None
+
+
+def _alike(like: Likeness, rest: str, *values: str) -> Iterator[Call]:
+    """A query for each pairing, so that each has an index to go by."""
+    for column, fingerprint in product(_FINGERPRINTS, like.fingerprints):
+        rows = rows_of(f"{_SELECT} WHERE {column} = %s AND {column} > '' AND {rest}", fingerprint, *values)
+        yield from (Call(*row) for row in rows)
+
+
+def _is_open(*states: State) -> str:
+    listed = ", ".join(f"'{state}'" for state in states)
+    return f"ended IS NULL AND state IN ({listed})"
+
+
+def _twin(like: Likeness) -> Call | None:
+    if twin := next((call for call in _alike(like, _is_open(*UNSETTLED)) if _holds_up(call, like)), None):
         return twin
-    return _recent_success(like, now) if like.window_s else None
+    return _recent_success(like, time.time()) if like.window_s else None
 
 
 def _holds_up(call: Call, like: Likeness) -> bool:
@@ -92,12 +113,11 @@ def _recent_success(like: Likeness, now: float) -> Call | None:
     same_session, session = ("", ()) if like.user else ("AND session_id = %s", (like.session_id,))
     # A call that waited long for approval counts from its end, so the newest is taken whatever its age.
     took_effect = "(state = 'succeeded' OR partly_done)"
-    statement = f"{_SELECT} WHERE fingerprint = %s AND {took_effect} {same_session} ORDER BY created DESC LIMIT 1"
-    for call in (Call(*row) for row in rows_of(statement, like.fingerprint, *session)):
-        # Only the newest can be repeated, so that a retried repeat is itself caught.
-        if (call.ended or now) + like.window_s > now and call.id != like.repeat_of:
-            return call
-    return None
+    found = _alike(like, f"{took_effect} {same_session} ORDER BY created DESC LIMIT 1", *session)
+    newest = max(found, key=lambda call: call.created, default=None)
+    # Only the newest can be repeated, so that a retried repeat is itself caught.
+    is_twin = newest and (newest.ended or now) + like.window_s > now and newest.id != like.repeat_of
+    return newest if is_twin else None
 
 
 def spent(budget_key: str, window_s: float) -> float:

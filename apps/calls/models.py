@@ -50,6 +50,8 @@ class Call(models.Model):
     version = models.PositiveIntegerField(_("version"))
     key_hash = models.CharField(max_length=32, blank=True)  # Of agent and Idempotency-Key; empty once it is free.
     fingerprint = models.CharField(max_length=32)  # Of agent, user, point and parameters.
+    # The same before defaults were filled in, if that differs: a new default must not make a retry a new call.
+    fingerprint_as_sent = models.CharField(max_length=32, blank=True)
     partly_done = models.BooleanField(default=False)  # It failed, but some or all of it may have taken effect.
     budget_key = models.CharField(max_length=32, blank=True)
     budget_amount = models.FloatField(default=0)
@@ -70,6 +72,11 @@ class Call(models.Model):
         ]
         indexes = [
             models.Index(fields=["fingerprint", "created"], name="call_twins"),
+            models.Index(
+                fields=["fingerprint_as_sent", "created"],
+                condition=Q(fingerprint_as_sent__gt=""),
+                name="call_twins_as_sent",
+            ),
             models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="call_wake"),
             models.Index(fields=["budget_key", "created"], condition=Q(budget_key__gt=""), name="call_budget"),
             models.Index(fields=["state", "fingerprint"], condition=Q(ended__isnull=True), name="call_unsettled"),
@@ -81,6 +88,10 @@ class Call(models.Model):
     @property
     def created_at(self) -> datetime:
         return datetime.fromtimestamp(self.created, UTC)
+
+    @property
+    def fingerprints(self) -> set[str]:
+        return {self.fingerprint, self.fingerprint_as_sent} - {""}
 
     @property
     def identity(self) -> Document:

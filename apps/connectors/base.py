@@ -39,6 +39,9 @@ class Steps(Protocol):
     def note(self, target: str, result: Any = None) -> None:
         """Keeps what is sensitive for `target` out of the records of this call and of its other steps."""
 
+    def is_masked(self, value: Any) -> bool:
+        """Whether a value from a step's result has a part hidden, and so must not be sent on."""
+
     async def reach(self, request: Request, key: str, call_id: str) -> Envelope:
         """With all the data that `fields` and `mask` allow, untrimmed. The step goes on if this is cancelled."""
 

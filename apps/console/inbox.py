@@ -62,7 +62,11 @@ def question_card(actor: Actor, question: Question) -> Card:
 
 
 def unknown_card(actor: Actor, call: Call) -> Card:
-    return {**_call_card(call), "cause": call.envelope.get("error_message", "")}
+    return {
+        **_call_card(call),
+        "cause": call.envelope.get("error_message", ""),
+        "waits": decisions.why_not_settle(call),
+    }
 
 
 def review_card(actor: Actor, review: Review, *, whole: bool = False) -> Card:
@@ -99,8 +103,12 @@ def _answer(actor: Actor, call_id: str, form: QueryDict) -> StrOrPromise:
 
 
 def _settle(actor: Actor, call_id: str, form: QueryDict) -> StrOrPromise:
-    decisions.settle(actor, call_id, done=(done := _verdict(form)), comment=form.get("comment", ""))
-    return _("Settled as done.") if done else _("Settled as not done. The agent may send it again.")
+    call = decisions.settle(actor, call_id, done=_verdict(form), comment=form.get("comment", ""))
+    if call.partly_done:
+        return _("Settled as partly done. The agent is told which steps took effect.")
+    if call.state == State.SUCCEEDED:
+        return _("Settled as done.")
+    return _("Settled as not done. The agent may send it again.")
 
 
 def _review(actor: Actor, review_id: str, form: QueryDict) -> StrOrPromise:

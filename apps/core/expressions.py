@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Mapping
 from datetime import datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import cel
 
+from apps.core import codec
 from apps.core.names import nearest
 from apps.core.paths import ABSENT, dig
 
@@ -29,6 +31,9 @@ _FUNCTIONS = (
 )
 _STRING = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""")
 _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s*,")
+_PATH = re.compile(r"(?<![\w.])[a-z]+(?:\.\w+\b(?!\s*\())+")
+_TESTED_PATH = re.compile(r"\bhas\(\s*([\w.]+)\s*\)")
+_FROM_SYSTEMS = ("steps", "context", "body")  # Only these hold decimals.
 _FIELD = re.compile(r"(?<![\w.])([a-z]+)\.(\w+)\b(?!\s*\()")
 
 
@@ -46,6 +51,7 @@ class Rule:
         self._program = cel.compile(source)
         self._code = _STRING.sub('""', source)
         self._is_path = re.fullmatch(r"[a-z]+(\.\w+)+", source) is not None
+        self._calculates = re.search(r"[-+*/]", self._code) is not None
         self.variables = frozenset(self._program.variables()) - set(_LOOP_VARIABLE.findall(self._code))
 
     def value(self, variables: Mapping[str, Any]) -> Any:
@@ -55,12 +61,14 @@ class Rule:
             return found
         try:
             # Converting a variable costs as much as its size, so only those in use are passed.
-            return self._program.execute({name: variables[name] for name in self.variables})
+            used = {name: variables[name] for name in self.variables}
+            result = self._program.execute({name: _for_cel(name, value) for name, value in used.items()})
         except KeyError as error:
             raise MissingValue(f"{error.args[0]} has no value") from None
         except Exception:
             # The library's own message can quote values.
             raise RuleError("its values are not of the types that it needs") from None
+        return _rounded(result) if self._calculates else result
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
         result = self.value(variables)
@@ -70,6 +78,13 @@ class Rule:
 
     def fields_of(self, variable: str) -> set[str]:
         return {field for name, field in _FIELD.findall(self._code) if name == variable}
+
+    def missing_paths(self, variables: Mapping[str, Any]) -> set[str]:
+        """The dotted paths that it reads without asking `has`, and that have no value."""
+        paths = set(_PATH.findall(self._code)) - set(_TESTED_PATH.findall(self._code))
+        return {
+            path for path in paths if path.partition(".")[0] in self.variables and dig(dict(variables), path) is ABSENT
+        }
 
     def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
         found = [
@@ -87,6 +102,32 @@ class Rule:
             for field in sorted(self.fields_of(variable) - set(known))
         ]
         return found
+
+
+def _for_cel(name: str, value: Any) -> Any:
+    return (
+        _whole_numbers(value) if name in _FROM_SYSTEMS and codec.has_digit_run(codec.encode(value), 16, b"") else value
+    )
+
+
+def _whole_numbers(value: Any) -> Any:
+    """CEL would make a double of a long id. It becomes an integer or, past 64 bits, its digits."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return list(map(_whole_numbers, value))
+    if isinstance(value, int | Decimal) and abs(value) > 2**53 and value == int(value):
+        return int(value) if -(2**63) <= value < 2**64 else str(int(value))
+    return value
+
+
+def _rounded(value: Any) -> Any:
+    """To the 15 digits that a double is sure of, so that 0.1 + 0.2 is sent as 0.3."""
+    if isinstance(value, dict):
+        return {key: _rounded(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return list(map(_rounded, value))
+    return float(f"{value:.15g}") if isinstance(value, float) and not value.is_integer() else value
 
 
 @lru_cache(maxsize=16_384)

@@ -47,17 +47,22 @@ class Parameters:
     def __init__(self, schema: Document) -> None:
         self.shape = Shape(schema)
         self._validator = compile_schema(schema)
+        self.has_defaults = b'"default"' in codec.encode(schema)
 
     def clean(self, params: Document) -> Document:
         """The parameters as the system will get them, or INVALID_PARAM with every fault."""
-        faults: list[Fault] = []
-        cleaned = _coerce_object(params, self.shape, "", faults)
+        coercion = _Coercion(fills_defaults=True)
+        cleaned, faults = coercion.of_object(params, self.shape), coercion.faults
         if not self._validator.is_valid(cleaned):
             errors = islice(self._validator.iter_errors(cleaned), MAX_FAULTS)
             faults += (fault for error in errors for fault in self._explain(error))
         if faults:
             raise bad_params(list(dict.fromkeys(faults))[:MAX_FAULTS])
         return cleaned
+
+    def without_defaults(self, params: Document) -> Document:
+        """What `clean` makes of them, less what it fills in."""
+        return _Coercion(fills_defaults=False).of_object(params, self.shape)
 
     def _explain(self, error: ValidationError) -> Iterator[Fault]:
         place = ""
@@ -86,38 +91,45 @@ class Parameters:
         return f" ({': '.join(facts)})" if facts else ""
 
 
-def _coerce(value: Any, shape: Shape, place: str, faults: list[Fault], depth: int) -> Any:
-    if type_name(value) not in shape.types:
-        value = _convert(value, shape.types)
-    if depth > settings.REACH_MAX_NESTING:
-        faults.append((place, f"is nested more than {settings.REACH_MAX_NESTING} levels deep"))
-        return None
-    if isinstance(value, dict):
-        return _coerce_object(value, shape, place, faults, depth)
-    if isinstance(value, list):
-        return [_coerce(item, shape.items, f"{place}[{index}]", faults, depth + 1) for index, item in enumerate(value)]
-    return value
+class _Coercion:
+    def __init__(self, *, fills_defaults: bool) -> None:
+        self._fills_defaults, self.faults = fills_defaults, list[Fault]()
+
+    def _of(self, value: Any, shape: Shape, place: str, depth: int) -> Any:
+        value = converted(value, shape.types)
+        if depth > settings.REACH_MAX_NESTING:
+            self.faults.append((place, f"is nested more than {settings.REACH_MAX_NESTING} levels deep"))
+            return None
+        if isinstance(value, dict):
+            return self.of_object(value, shape, place, depth)
+        if isinstance(value, list):
+            return [self._of(item, shape.items, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)]
+        return value
+
+    def of_object(self, value: Document, shape: Shape, place: str = "", depth: int = 0) -> Document:
+        known = shape.properties
+        is_open = shape.allows_more_keys or (bool(place) and not known)
+        cleaned = {}
+        for key, item in value.items():
+            if key in known:
+                # Strict-mode models send null for every optional field that they have no value for.
+                if item is not None or "null" in known[key].types:
+                    cleaned[key] = self._of(item, known[key], _join(place, key), depth + 1)
+            elif is_open or key in shape.required:
+                cleaned[key] = self._of(item, shape.other_values, _join(place, key), depth + 1)
+            elif len(self.faults) < MAX_FAULTS:
+                allowed = f"Allowed: {', '.join(islice(known, 30))}" if known else "This takes no parameters"
+                problem = f"is not a parameter.{nearest(key, known)} {allowed}"
+                self.faults.append((_join(place, key[:LONGEST_QUOTED]), problem))
+        if self._fills_defaults:
+            cleaned |= {name: default for name, default in shape.defaults.items() if name not in cleaned}
+        return cleaned
 
 
-def _coerce_object(value: Document, shape: Shape, place: str, faults: list[Fault], depth: int = 0) -> Document:
-    known = shape.properties
-    is_open = shape.allows_more_keys or (bool(place) and not known)
-    cleaned = {}
-    for key, item in value.items():
-        if key in known:
-            # Strict-mode models send null for every optional field that they have no value for.
-            if item is not None or "null" in known[key].types:
-                cleaned[key] = _coerce(item, known[key], _join(place, key), faults, depth + 1)
-        elif is_open or key in shape.required:
-            cleaned[key] = _coerce(item, shape.other_values, _join(place, key), faults, depth + 1)
-        elif len(faults) < MAX_FAULTS:
-            allowed = f"Allowed: {', '.join(islice(known, 30))}" if known else "This takes no parameters"
-            faults.append((_join(place, key[:LONGEST_QUOTED]), f"is not a parameter.{nearest(key, known)} {allowed}"))
-    return {**cleaned, **{name: default for name, default in shape.defaults.items() if name not in cleaned}}
-
-
-def _convert(value: Any, types: frozenset[str]) -> Any:
+def converted(value: Any, types: frozenset[str]) -> Any:
     """The same meaning in an allowed type, or the value as it was."""
+    if type_name(value) in types:
+        return value
     readings = [value]
     if isinstance(value, str):
         with suppress(ValueError):

@@ -9,14 +9,13 @@ from typing import Any
 from apps.approvals.decisions import Need
 from apps.bridge.presenter import Presented
 from apps.connectors.base import Invocation, Reply
-from apps.core import crypto
+from apps.core import codec, crypto
 from apps.core.call import Request, new_id
 from apps.core.codec import Document
 from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, ReachError
 from apps.core.hops import Hop
-from apps.core.paths import ABSENT
-from apps.core.shapes import Shape
+from apps.core.masking import MASK
 from apps.gateway.compiled import Agent, Catalogue, Point
 from apps.gateway.services import Services
 from apps.gateway.steps import CallSteps
@@ -72,6 +71,7 @@ class Call:
     is_counted: bool = False
     is_recorded: bool = False
     clean_params: Document | None = None
+    fingerprint_as_sent: str = ""  # Empty unless a default was filled in.
     context: Document = field(default_factory=dict)  # For rules.
     briefing: dict[str, str] = field(default_factory=dict)  # The same, for the agent and approvers.
     step_results: list[Any] = field(default_factory=list)  # A flow's; their sensitive values may recur.
@@ -127,7 +127,16 @@ class Call:
     @property
     def limits(self) -> PointLimits:
         """The newest version's, so that asking for an older one lifts none."""
-        return (self.point if self.trial else self.catalogue.points.get(self.point.name, self.point)).spec.limits
+        return (self.point if self.trial else self.newest).spec.limits
+
+    @property
+    def newest(self) -> Point:
+        """The version that status and access follow."""
+        return self.catalogue.points.get(self.point.name, self.point)
+
+    @property
+    def is_shadowed(self) -> bool:
+        return self.point.action != "read" and "shadow" in (self.agent.spec.mode, self.newest.status)
 
     @property
     def must_be_claimed(self) -> bool:
@@ -135,8 +144,14 @@ class Call:
 
     @cached_property
     def fingerprint(self) -> str:
-        meaning = _meaning(self.params, self.point.parameters.shape)
-        return crypto.fingerprint(self.agent.name, self.user, self.point.name, meaning)
+        return self.fingerprint_of(self.params)
+
+    def fingerprint_of(self, params: Document) -> str:
+        return crypto.fingerprint(self.agent.name, self.user, self.point.name, _meaning(params))
+
+    def is_masked(self, value: Any) -> bool:
+        """For a value from another call's result. Where nothing is sensitive, *** in a text is the system's own."""
+        return value == MASK or (bool(self.inherited_sensitive) and MASK.encode() in codec.encode(value))
 
     @property
     def variables(self) -> Document:
@@ -210,11 +225,10 @@ class Call:
         return envelope
 
 
-def _meaning(value: Any, shape: Shape) -> Any:
-    """100.0 and 100 are the same refund, and it stays the same when a new version adds a default."""
+def _meaning(value: Any) -> Any:
+    """100.0 and 100 are the same refund."""
     if isinstance(value, dict):
-        stated = {key: child for key, child in value.items() if shape.defaults.get(key, ABSENT) != child}
-        return {key: _meaning(child, shape.properties.get(key, shape.other_values)) for key, child in stated.items()}
+        return {key: _meaning(child) for key, child in value.items()}
     if isinstance(value, list):
-        return [_meaning(child, shape.items) for child in value]
+        return list(map(_meaning, value))
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -32,11 +32,12 @@ def _likeness(call: Call) -> claims.Likeness:
     spec = call.point.spec
     return claims.Likeness(
         key_hash=crypto.fingerprint("key", call.agent.name, call.key) if call.key else "",
-        fingerprint=call.fingerprint,
+        fingerprints=frozenset((call.fingerprint, call.fingerprint_as_sent or call.fingerprint)),
         user=call.user,
         session_id=call.session_id,
         window_s=0 if spec.is_idempotent else spec.duplicate_window_s,
         repeat_of=call.request.meta.repeat_of or "",
+        is_step=call.caller.via == "step",
     )
 
 
@@ -52,7 +53,7 @@ def _look_up(_: Batch, likes: list[claims.Likeness]) -> list[stored.Call | None]
 
 
 async def _answer_from(call: Call, first: stored.Call) -> Envelope:
-    if first.fingerprint != call.fingerprint:
+    if first.fingerprints.isdisjoint((call.fingerprint, call.fingerprint_as_sent)):
         message = "This Idempotency-Key was used for a different call."
         raise ReachError(
             Code.KEY_REUSED, message, "Use a new key for a new call; repeat a call exactly to get its result."
@@ -133,6 +134,7 @@ def new_row(call: Call, key_hash: str = "") -> stored.Call:
         version=call.point.version,
         key_hash=key_hash,
         fingerprint=call.fingerprint,
+        fingerprint_as_sent=call.fingerprint_as_sent,
         budget_key=budget_key,
         budget_amount=amount,
         created=now,
@@ -214,11 +216,11 @@ def _independent(wishes: list[_Claim]) -> Iterator[list[_Claim]]:
     group, taken = list[_Claim](), set[str]()
     for wish in wishes:
         row = wish.row
-        if (row.key_hash or row.fingerprint) in taken or row.budget_key in taken:
+        if not taken.isdisjoint([row.key_hash] if row.key_hash else row.fingerprints) or row.budget_key in taken:
             yield group
             group, taken = [], set()
         group.append(wish)
-        taken |= {row.key_hash, row.fingerprint, row.budget_key} - {""}
+        taken |= {row.key_hash, *row.fingerprints, row.budget_key} - {""}
     yield group
 
 

@@ -10,6 +10,7 @@ from apps.core.logs import log_fault
 from apps.core.threads import by_weight
 from apps.gateway import claiming, finishing, recording, rules, sending, targeting, telemetry, throttling, vendor_keys
 from apps.gateway.call import Call
+from apps.gateway.compiled import Point
 from apps.gateway.model_summary import with_model_summary
 from apps.gateway.prefetch import prefetch
 from apps.gateway.targeting import StaleCatalogue
@@ -116,6 +117,9 @@ def _validate(call: Call) -> None:
     call.clean_params = point.parameters.clean(params)
     if call.must_be_claimed or call.session_id:
         _ = call.fingerprint  # Here, where heavy parameters are off the event loop.
+    if call.must_be_claimed and point.parameters.has_defaults:
+        as_sent = point.parameters.without_defaults(params)
+        call.fingerprint_as_sent = "" if as_sent == call.clean_params else call.fingerprint_of(as_sent)
     call.lap("validate")
 
 
@@ -132,12 +136,8 @@ def _mock(call: Call) -> Envelope:
     return {**sending.present(call, call.trial.mock), "status": "dry_run"}
 
 
-def _is_shadowed(call: Call) -> bool:
-    return call.point.action != "read" and "shadow" in (call.agent.spec.mode, targeting.newest(call).status)
-
-
 async def hold_back_if_shadowed(call: Call) -> None:
-    if _is_shadowed(call):
+    if call.is_shadowed:
         call.facts["would_need_approval"] = bool(await claiming.would_need_approval(call))
         message = f"Shadow mode: {call.point.name} was checked and recorded, but not sent. Nothing has changed."
         raise ReachError(Code.SHADOWED, message, "Do not try again, and do not tell the user that it is done.")
@@ -145,15 +145,22 @@ async def hold_back_if_shadowed(call: Call) -> None:
 
 async def _rehearse(call: Call) -> Envelope:
     needs = await claiming.would_need_approval(call)
-    if _is_shadowed(call):
+    if call.is_shadowed:
         fate = "be recorded in shadow mode, and not sent"
     elif needs:
         fate = f"wait for approval. {' '.join(need.reason for need in needs)}".removesuffix(".")
     else:
         sending.check_availability(call)
         fate = "be sent"
+        if any(step.spec.approval for step in _steps(call)):
+            fate += ", and a step of it may wait for approval"
     envelope = call.succeeded("dry_run", f"Nothing was called. {call.point.name} would {fate}.", None)
     return {**envelope, "approval_required": True} if needs else envelope
+
+
+def _steps(call: Call) -> list[Point]:
+    points = call.catalogue.points
+    return [points[name] for name in call.point.system.connector.steps(call.point.endpoint) if name in points]
 
 
 async def _wait_for_approval(call: Call) -> Envelope:

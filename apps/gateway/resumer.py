@@ -101,6 +101,8 @@ class Resumer:
         call, is_retired = await self._thaw(row)
         try:
             await _check_again(call, is_retired)
+            if call.caller.via == "step":
+                _check_flows(call, await in_store(lambda: _flows_above(row)))
             async with sending.Admission(call) as admission:
                 if await self._services.ledger.commit(_claim_for_sending(call)):
                     await finishing.finish(call, admission.send())
@@ -190,7 +192,7 @@ async def _check_again(call: Call, is_retired: bool) -> None:
         )
     if not call.trial and frozen.name not in catalogue.points:
         raise ReachError(Code.TOOL_NOT_FOUND, f"{frozen.name} was withdrawn.", targeting.NO_PASSING_FAULT)
-    call.found, call.request.target = frozen if call.trial else targeting.newest(call), frozen.name
+    call.found, call.request.target = frozen if call.trial else call.newest, frozen.name
     targeting.permit(call)
     call.found = frozen
     targeting.check_switches(call)
@@ -199,6 +201,20 @@ async def _check_again(call: Call, is_retired: bool) -> None:
     await pipeline.hold_back_if_shadowed(call)
     pipeline.build_payload(call)
     await throttling.enforce_system_rate(call)
+
+
+def _flows_above(step: stored.Call) -> list[stored.Call]:
+    flow = stored.Call.objects.filter(pk=step.frozen["parent"]).first()
+    return [flow, *_flows_above(flow)] if flow else []
+
+
+def _check_flows(step: Call, flows: list[stored.Call]) -> None:
+    """A step was approved as part of its flow, and is not sent without it."""
+    for flow in flows:
+        if flow.state not in stored.UNDER_WAY:
+            raise ReachError(Code.DISABLED, f"Its flow, {flow.target}, has ended.", targeting.NO_PASSING_FAULT)
+        if not flow.frozen["trial"]:
+            targeting.check_flow(step, flow.target)
 
 
 def _claim_for_sending(call: Call) -> Callable[[Batch], bool]:

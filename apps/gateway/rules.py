@@ -1,6 +1,7 @@
 """The stages that evaluate owners' and security's rules: bind, policies, approval and budget. All fail closed."""
 
 import math
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -47,6 +48,9 @@ def bind(call: Call) -> None:
             needed = ", ".join(f"meta.{name}" for name in sorted(rule(source).fields_of("meta"))) or "a value"
             message = f"{call.point.name} needs {needed}, which this call does not have."
             raise ReachError(Code.PERMISSION_DENIED, message, "Do not try again without it.")
+        if "context" in rule(source).variables and call.is_masked(value):
+            message = f"{call.point.name} binds a value that its context masks, so it was not sent."
+            raise ReachError(Code.PERMISSION_DENIED, message, "Do not try again; the tool's owner must mend it.")
         call.bound[place] = value
 
 
@@ -92,6 +96,8 @@ def _reason_for_approval(call: Call, approval: ApprovalRule) -> str:
 def _spending(call: Call, budget: Budget) -> tuple[str, float]:
     amount: Any = rule(budget.sum).value(_scope(call, budget.sum))
     spender = rule(budget.per).value(_scope(call, budget.per))
+    if isinstance(amount, str) and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", amount):  # As a long decimal is declared.
+        amount = float(amount)
     if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal) or not -1e300 < amount < 1e300:
         raise RuleError(f"{budget.sum} is not a number")
     # A negative amount must not make room for a larger one.

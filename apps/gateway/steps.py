@@ -39,6 +39,8 @@ class CallSteps:
             return Code.PERMISSION_DENIED
         if not catalogue.is_offered(point):
             return Code.DISABLED
+        if point.status == "shadow" and point.action != "read" and not self.call.is_shadowed:
+            return Code.SHADOWED
         return None if catalogue.is_up(point) else Code.CIRCUIT_OPEN
 
     def note(self, target: str, result: Any = None) -> None:
@@ -46,6 +48,9 @@ class CallSteps:
             self.call.inherited_sensitive |= point.sensitive
         if result is not None:
             self.call.step_results.append(result)
+
+    def is_masked(self, value: Any) -> bool:
+        return self.call.is_masked(value)
 
     async def reach(self, request: Request, key: str, call_id: str) -> Envelope:
         step = self.call.child(request, "step", key)

@@ -120,11 +120,11 @@ def _check_nesting(call: Call, parent: Call) -> None:
     if parent.point.action == "read" and call.point.action != "read":
         raise ReachError(Code.PERMISSION_DENIED, f"The read {parent.point.name} cannot make a write.", NO_PASSING_FAULT)
     if "resumed" in parent.facts and call.caller.via == "step":  # A flow that has paused must still be wanted.
-        prefix, flow = call.caller.key_prefix, call.catalogue.points.get(parent.point.name)
+        prefix = call.caller.key_prefix
         if prefix and not call.catalogue.admits(call.agent.name, prefix):
             raise ReachError(Code.PERMISSION_DENIED, "The key that began this flow was revoked.", NO_PASSING_FAULT)
-        if not (parent.trial or (flow and flow.is_on and call.agent.is_granted(flow.door, call.catalogue))):
-            raise ReachError(Code.DISABLED, f"{parent.point.name} was switched off or withdrawn.", NO_PASSING_FAULT)
+        if not parent.trial:
+            check_flow(call, parent.point.name)
     depth, ancestor = 1, parent
     while ancestor.parent:
         depth, ancestor = depth + 1, ancestor.parent
@@ -134,13 +134,14 @@ def _check_nesting(call: Call, parent: Call) -> None:
         )
 
 
-def newest(call: Call) -> Point:
-    """The version that status and access follow."""
-    return call.catalogue.points.get(call.point.name, call.point)
+def check_flow(step: Call, name: str) -> None:
+    flow = step.catalogue.points.get(name)
+    if not (flow and flow.is_on and step.agent.is_granted(flow.door, step.catalogue)):
+        raise ReachError(Code.DISABLED, f"{name} was switched off or withdrawn.", NO_PASSING_FAULT)
 
 
 def check_switches(call: Call) -> None:
-    point = newest(call)
+    point = call.newest
     suggestion = "Do not try again. Tell the user, and discover again to see what is offered."
     if not (point.is_on and call.point.system.enabled):
         raise ReachError(Code.DISABLED, f"{point.name} was switched off by a person.", suggestion)

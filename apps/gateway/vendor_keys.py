@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from apps.core.codec import Document
+from apps.core.params import converted
 from apps.core.schemas import subschemas
 from apps.core.shapes import Shape
 
@@ -40,6 +41,7 @@ def aliases_in(schema: Document) -> dict[str, str]:
 
 def restored(value: Any, shape: Shape, aliases: dict[str, str]) -> Any:
     """`value` under the declared keys. A key in a free-form object is data, and stays as it is."""
+    value = converted(value, shape.types)  # A list or an object may have been sent as text.
     if isinstance(value, list):
         return [restored(item, shape.items, aliases) for item in value]
     if not isinstance(value, dict):

@@ -149,3 +149,11 @@ def test_the_template_stands_in_for_a_model_that_fails(gateway, upstream, summar
         upstream.on("/v1/chat/completions", reply)
         answer = gateway.call(summarised)
         assert (answer["summary"], "summary_by" in answer) == ("It is open.", False)
+
+
+@pytest.mark.parametrize("source", ["context.order.account", "'To ' + context.order.account", "context.order"])
+def test_a_masked_value_is_never_bound(gateway, upstream, refund, source):
+    gateway.point("order.get", path="/order", params={"id": "string"}, response={"mask": ["account"]})
+    refused = refund(bind={"body.account": source})(user="u1")
+    assert (refused.code, "masks" in refused["error_message"]) == ("PERMISSION_DENIED", True)
+    assert upstream.count("/refund") == 0

@@ -273,3 +273,100 @@ def test_a_flow_goes_on_after_kill_9_without_repeating_a_write(upstream, shop, t
         assert (shop(), upstream.last.json) == ([2, 1, 1], {"text": "R-1"})
     finally:
         install.close()
+
+
+def settle(gateway, target, *, done):
+    boss = gateway.person("boss", "administrator")
+    [call] = [call for call in boss.get("unknown")["calls"] if call["target"] == target]
+    return boss.post(f"unknown/{call['call_id']}/settle", {"done": done})
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+@pytest.mark.parametrize("done", [True, False])
+def test_an_unknown_flow_is_settled_by_its_step_and_repeats_nothing(gateway, upstream, flow, shop, done, key):
+    upstream.on("/notify", drop)
+    flow(ORDER, REFUND, NOTIFY, REFUND | {"name": "last"})
+    flow({"name": "inner", "target": "order.settle", "params": {"id": "params.id"}}, name="order.outer")
+    lost = gateway.call("order.outer", {"id": "SO-1"}, key)
+    early = settle(gateway, "order.settle", done=done)
+    assert (early.http, "Settle these first: notify" in early["error_message"]) == (409, True)
+    assert settle(gateway, "user.notify", done=done)["ok"]
+    assert account(Call.objects.get(target="order.settle").envelope)[1:] == [
+        ("refund", "succeeded", True),
+        ("notify", "succeeded" if done else "failed", done),
+        ("last", "not_run", False),
+    ]
+    again = gateway.call("order.outer", {"id": "SO-1"}, key)
+    assert (again["call_id"], again.code, again["partly_done"]) == (lost["call_id"], "UPSTREAM_REJECTED", True)
+    assert shop() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("done", "code", "refunds"), [(True, "DUPLICATE_CALL", 1), (False, None, 2)])
+def test_a_flow_whose_only_write_is_settled_is_done_or_may_be_sent_again(gateway, upstream, flow, done, code, refunds):
+    upstream.on("/refund", drop)
+    run = flow(ORDER, REFUND)
+    run()
+    settle(gateway, "order.refund", done=done)
+    upstream.on("/refund", {})
+    assert (run().code, upstream.count("/refund")) == (code, refunds)
+
+
+def test_another_flow_does_not_send_an_unknown_write_again(gateway, upstream, flow):
+    upstream.on("/refund", drop)
+    flow(ORDER, REFUND)()
+    other = gateway.call("order.settle", {"id": "SO-2"})
+    assert (other.code, upstream.count("/refund")) == ("OUTCOME_UNKNOWN", 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "sent"),
+    [
+        ("'Card ' + steps.order.card", None),
+        ("string(size([steps.order])) + steps.order.card", None),
+        ("has(params.note) ? params.note : steps.order.note", None),
+        ("has(steps.order.note) ? steps.order.note : params.note", {}),
+        ("params.note + steps.order.address", {}),
+    ],
+)
+def test_only_an_absent_parameter_excuses_a_missing_value(gateway, upstream, flow, source, sent):
+    steps = [ORDER, {"name": "notify", "target": "user.notify", "params": {"text": source}}]
+    point(gateway, "order.tell", "flows", {"steps": steps}, {"id": "string", "note": "string"})
+    assert gateway.call("order.tell", {"id": "SO-1"})["ok"] == (sent is not None)
+    assert [seen.json for seen in upstream.requests if seen.path == "/notify"] == ([] if sent is None else [sent])
+
+
+@pytest.mark.parametrize(
+    ("source", "sent"),
+    [
+        ("string(steps.order.id)", "1234567890123456789"),
+        ("string(steps.order.long)", "1234567890123456789012345"),
+        ("steps.order.a + steps.order.b", "0.3"),
+    ],
+)
+def test_a_decimal_keeps_its_digits_in_an_expression(upstream, flow, monkeypatch, source, sent):
+    values = {"id": "1234567890123456789", "long": "1234567890123456789012345", "a": "0.1", "b": "0.2"}
+    reply = Reply({name: Decimal(value) for name, value in values.items()})
+    monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: reply)
+    flow(ORDER, {"name": "notify", "target": "user.notify", "params": {"text": source}})()
+    assert upstream.last.json == {"text": sent}
+
+
+def test_rows_that_were_cut_feed_no_step(flow, shop, monkeypatch):
+    monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: Reply([{"total": 1}], is_partial=True))
+    failed = flow(ORDER, REFUND | {"params": {"amount": "size(steps.order)"}})()
+    assert ("more rows than can be read" in failed["error_message"], shop()) == (True, [1, 0, 0])
+
+
+def test_a_flow_with_a_step_in_shadow_mode_does_not_begin(gateway, flow, shop):
+    gateway.apply(reachpoints=[points()[2] | {"status": "shadow"}])
+    assert (flow(ORDER, REFUND, NOTIFY)().code, shop()) == ("SHADOWED", [0, 0, 0])
+
+
+def test_an_approved_step_is_not_sent_once_its_flow_is_switched_off(gateway, flow, shop):
+    gateway.apply(reachpoints=points(approval={"required": 1}))
+    run = flow(ORDER, REFUND)
+    assert "may wait for approval" in run(dry_run=True)["summary"]
+    paused = run()
+    gateway.person("boss", "administrator").post("reachpoints/order.settle/switch", {"on": False})
+    decide(gateway, "approve")
+    assert (gateway.wait(paused).code, shop()) == ("DISABLED", [1, 0, 0])

@@ -301,3 +301,18 @@ def test_a_new_default_does_not_release_an_unknown_write(create, gateway, upstre
     create(key="k")
     gateway.point("ticket.create", "POST", "/tickets", {"subject": {}, "queue": {"default": "main"}})
     assert (create(key="k").code, create().code, len(upstream.requests)) == ("OUTCOME_UNKNOWN", "OUTCOME_UNKNOWN", 1)
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [(1, 1, True), (None, None, True), (None, 1, True), (1, 5, False), (1, None, False), (None, 5, False)],
+)
+def test_a_changed_default_neither_makes_nor_hides_a_twin(gateway, upstream, key, first, second, is_same):
+    for default, count in ((1, first), (5, second)):
+        gateway.point("order.place", "POST", "/orders", {"count": {"type": "integer", "default": default}})
+        answer = gateway.call("order.place", {"count": count}, key)
+    if key:
+        assert (answer.code, len(upstream.requests)) == (None if is_same else "KEY_REUSED", 1)
+    else:
+        assert (answer.code, len(upstream.requests)) == (("DUPLICATE_CALL", 1) if is_same else (None, 2))

@@ -25,6 +25,7 @@ class Standing:
     notices: list[str] = field(default_factory=list)
     error_code: str = ""
     error_message: str = ""
+    has_unread_rows: bool = False
     partly_done: bool = False  # It is itself a flow, which failed half-way.
 
     @property
@@ -49,6 +50,7 @@ class Standing:
         self.error_code, self.error_message = envelope.get("error_code", ""), envelope.get("error_message", "")
         if envelope["ok"]:
             self.state, self.data, self.notices = "succeeded", envelope["data"], envelope.get("notices", [])
+            self.has_unread_rows = any(cut.get("more") for cut in envelope.get("truncated", ()))
         elif envelope["status"] == "pending" or self.error_code == Code.IN_PROGRESS:
             self.state, self.call_id = "waiting", envelope.get("first_call_id") or self.call_id
         else:

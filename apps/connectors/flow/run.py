@@ -15,7 +15,6 @@ from apps.core.call import Meta, Request, new_id
 from apps.core.codec import Document
 from apps.core.errors import Code, ReachError
 from apps.core.expressions import MissingValue, RuleError, rule
-from apps.core.masking import MASK
 from apps.core.paths import ABSENT
 
 MOST_TRIES = 3  # For a step that outlasts the flow's timeout without becoming a stored call.
@@ -99,14 +98,18 @@ class Run:
         standing, variables, params = self._of(step), self._variables(), Document()
         what = "its condition"
         try:
+            self._require_whole(step.when or "true")
             if step.when and not rule(step.when).holds(variables):
                 standing.state = "skipped"
                 return None
             for name, source in step.params.items():
                 what = f"its parameter {name}"
-                if (value := self._value(source, variables)) == MASK and "steps" in rule(source).variables:
+                self._require_whole(source)
+                if (value := self._value(source, variables)) is ABSENT:
+                    continue
+                if "steps" in rule(source).variables and self._gateway.is_masked(value):
                     raise RuleError("the value is masked")
-                params |= {} if value is ABSENT else {name: value}
+                params[name] = value
             asked = self._call.request  # For the step's approvers and policies.
             meta = Meta(user_input=asked.meta.user_input)
             request = Request(step.target, asked.intent, params=codec.decode(codec.encode(params)), meta=meta)
@@ -127,14 +130,21 @@ class Run:
         try:
             return expression.value(variables)
         except MissingValue:
-            skipped = any(self._standings[name].state == "skipped" for name in expression.fields_of("steps"))
-            if (
-                skipped
-                or expression.fields_of("params") - self._call.params.keys()
-                or expression.variables == {"params"}
-            ):
+            missing = expression.missing_paths(variables)
+            if expression.variables == {"params"} or (missing and all(map(self._may_be_absent, missing))):
                 return ABSENT
             raise
+
+    def _may_be_absent(self, path: str) -> bool:
+        variable, name, *_ = path.split(".")
+        return variable == "params" or (variable == "steps" and self._standings[name].state == "skipped")
+
+    def _require_whole(self, source: str) -> None:
+        """The rows that were read must not pass for all that there are."""
+        if "steps" in rule(source).variables:
+            for name in rule(source).fields_of("steps") or self._standings:
+                if self._standings[name].has_unread_rows:
+                    raise RuleError(f"the step {name} has more rows than can be read")
 
     async def _send(self, step: Step, request: Request) -> None:
         standing = self._of(step)
