@@ -9,6 +9,7 @@ from typing import Any
 import jmespath
 
 from apps.bridge import projection, summaries
+from apps.bridge.selection import Selection
 from apps.bridge.trimming import trim
 from apps.connectors import failures
 from apps.connectors.base import Fault, Reply
@@ -18,7 +19,7 @@ from apps.core.codec import Document
 from apps.core.errors import Code
 from apps.core.expressions import REPLY_VARIABLES, MissingValue, RuleError, rule, rule_faults
 from apps.core.masking import Keys, Secrets, Values, masked
-from apps.core.paths import ABSENT, dig
+from apps.core.paths import ABSENT
 from apps.core.shapes import Shape
 from apps.registry.specs import PointSpec, Response
 
@@ -49,9 +50,9 @@ class Presenter:
     def __init__(self, point: PointSpec, defaults: Response) -> None:
         self._point = point
         self.settings = settings = point.response.over(defaults)
-        self._select = jmespath.compile(settings.select) if settings.select else None
         self._fields = projection.field_tree(settings.fields, point.output_schema)
         self._mask = Keys(settings.mask)
+        self._select = Selection(settings.select, self._mask) if settings.select else None
         declares_structure = point.output_schema is not None and "string" not in Shape(point.output_schema).types
         self._needs_structure = bool(self._select) or self._fields is not None or declares_structure
 
@@ -124,7 +125,7 @@ class Presenter:
                 raise failures.unreadable(problem)
             notices.append(f"The reply {problem}, so it is not shown.")
             return None
-        if self._select and (data := self._selected(data)) is ABSENT:
+        if self._select and (data := self._select.of(data, notices)) is ABSENT:
             problem = f"has nothing at {self.settings.select}"
             if is_read and reply.body is not None:
                 raise failures.unreadable(problem)
@@ -133,14 +134,6 @@ class Presenter:
         if lacking := list(islice(projection.missing([data], self._fields), 20)):
             notices.append(f"The reply lacks these declared fields: {', '.join(lacking)}.")
         return None if (data := projection.project(data, self._fields)) is ABSENT else data
-
-    def _selected(self, body: Any) -> Any:
-        try:
-            found = self._select.search(body) if self._select else body
-        except jmespath.exceptions.JMESPathError:
-            return ABSENT
-        # JMESPath gives null both for a null and for a missing path.
-        return dig(body, self.settings.select or "") if found is None else found
 
     def _summary(self, data: Any, params: Document, notices: list[str]) -> str:
         if self.settings.summary:

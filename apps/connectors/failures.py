@@ -1,5 +1,6 @@
 """How a system fails, in one vocabulary for all protocols. Messages never name an address."""
 
+import re
 from enum import Enum, auto
 from typing import Any
 
@@ -7,6 +8,7 @@ from apps.core.errors import Code, ReachError
 
 _REASON_KEYS = ("detail", "message", "msg", "errmsg", "error_description", "error_message", "errors", "error")
 _REASON_KEYS_OF_LAST_RESORT = ("title", "reason", "description")
+_ERROR_KEY = re.compile(r"(?i)(err(ors?)?|fail(ure)?)_?(msg|message|reason|description)?")
 
 
 class Effect(Enum):
@@ -91,6 +93,16 @@ def reason_in(body: Any, depth: int = 0) -> str:
             place = body.get("field") or body.get("loc")
             prefix = f"{'.'.join(map(str, place)) if isinstance(place, list) else place}: " if place else ""
             return prefix + "; ".join(dict.fromkeys(reasons))
+    # Beside its other data, so only under a key that says what it is.
+    wrapped = (part for key in ("data", "result") if isinstance(part := body.get(key), dict))
+    if reasons := [
+        reason
+        for part in wrapped
+        for key in part
+        if _ERROR_KEY.fullmatch(key)
+        if (reason := reason_in(part[key], depth + 1))
+    ]:
+        return "; ".join(dict.fromkeys(reasons))
     # Django REST framework and Rails: {"field": ["what is wrong"]}. Other keys may be data that `fields` hides.
     by_field = {key: value for key, value in body.items() if depth or isinstance(value, list)}
     texts = {key: value for key, value in by_field.items() if _is_text_or_texts(value)}

@@ -116,7 +116,7 @@ def _whole_numbers(value: Any) -> Any:
         return {key: _whole_numbers(child) for key, child in value.items()}
     if isinstance(value, list):
         return list(map(_whole_numbers, value))
-    if isinstance(value, int | Decimal) and abs(value) > 2**53 and value == int(value):
+    if isinstance(value, int | Decimal) and abs(int(value)) > 2**53 and value == int(value):
         return int(value) if -(2**63) <= value < 2**64 else str(int(value))
     return value
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
+from types import NoneType
 from typing import Any
 
 from apps.core import codec
@@ -117,6 +118,9 @@ class Values:
     def __bool__(self) -> bool:
         return bool(self._values)
 
+    def __contains__(self, text: object) -> bool:
+        return text in self._values
+
     def hide(self, text: str) -> str:
         suspects = self._longest_first if len(self._values) < 64 else self._found_in(text)
         if suspects is None:
@@ -194,27 +198,30 @@ def _any_escape(character: str) -> str:
 NO_KEYS = Keys(())
 
 
-def masked(value: Any, keys: Keys, hide: Callable[[str], str]) -> Any:
-    """A copy with the mask under each of `keys`, and every other text passed through `hide`."""
-    return _masked(value, "", keys, hide, {})
+def masked(value: Any, keys: Keys, hide: Callable[[str], str], numbers: Container[str] = ()) -> Any:
+    """A copy with the mask under each of `keys` and for each of `numbers`, and every text passed through `hide`."""
+    seen: dict[tuple[str, str], tuple[str, bool, str]] = {}  # Rows repeat their keys.
 
+    def copy_of(value: Any, parents: str) -> Any:
+        if isinstance(value, str):
+            return hide(value)
+        if isinstance(value, dict):
+            copy = {}
+            for key, child in value.items():
+                if (parents, key) not in seen:
+                    seen[parents, key] = hide(key), keys.covers(key, parents), f"{parents}.{key}"
+                shown, is_covered, path = seen[parents, key]
+                copy[shown] = MASK if is_covered and child is not None else copy_of(child, path)
+            return copy
+        if isinstance(value, list):
+            return [copy_of(child, parents) for child in value]
+        if isinstance(value, bytes):
+            return hide(value.decode("latin-1")).encode("latin-1")
+        if numbers and type(value) not in (bool, NoneType) and codec.plain(value) in numbers:
+            return MASK
+        return MASK if type(value) is int and abs(value) > 99_999 and hide(str(value)) != str(value) else value
 
-def _masked(value: Any, parents: str, keys: Keys, hide: Callable[[str], str], seen: dict[Any, Any]) -> Any:
-    if isinstance(value, str):
-        return hide(value)
-    if isinstance(value, dict):
-        copy = {}
-        for key, child in value.items():
-            if (parents, key) not in seen:  # Rows repeat their keys.
-                seen[parents, key] = hide(key), keys.covers(key, parents), f"{parents}.{key}"
-            shown, is_covered, path = seen[parents, key]
-            copy[shown] = MASK if is_covered and child is not None else _masked(child, path, keys, hide, seen)
-        return copy
-    if isinstance(value, list):
-        return [_masked(child, parents, keys, hide, seen) for child in value]
-    if isinstance(value, bytes):
-        return hide(value.decode("latin-1")).encode("latin-1")
-    return MASK if type(value) is int and abs(value) > 99_999 and hide(str(value)) != str(value) else value
+    return copy_of(value, "")
 
 
 def _may_be_personal(encoded: bytes) -> bool:
@@ -249,4 +256,4 @@ def for_ledger(document: codec.Document, fields: Collection[str] = (), unrecorde
             text = _SAID_SECRET.sub(rf"\1{MASK}", text)
         return _PERSONAL.sub(MASK, text) if _may_be_personal(encoded) else text
 
-    return {name: masked(value, keys, hide) for name, value in document.items()}
+    return {name: masked(value, keys, hide, recurring) for name, value in document.items()}

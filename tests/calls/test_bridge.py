@@ -168,3 +168,35 @@ def test_a_reply_that_cannot_be_masked_is_not_shown(gateway, upstream, media_typ
     assert gateway.call("thing.get")["status"] == "failed"
     upstream.on("/thing", body=b"<name>Li</name>", content_type=media_type)
     assert gateway.call("thing.get")["ok"]
+
+
+STAFF = [{"id": 30, "salary": 25000, "age": 30}, {"id": 2, "salary": 310.5, "age": 41}]
+
+
+@pytest.mark.parametrize(
+    ("select", "data"),
+    [
+        ("[].{id: id, pay: salary, years: age}", [{"id": n, "pay": "***", "years": "***"} for n in (30, 2)]),
+        ("[?salary > `1000`].{pay: salary}", [{"pay": "***"}]),
+        ("sort_by(@, &salary)[].[id, salary]", [[2, "***"], [30, "***"]]),
+        ("[0].salary", "***"),
+    ],
+)
+def test_a_selection_cannot_rename_a_masked_number_into_view(gateway, upstream, select, data):
+    staff = STAFF if "sort_by" not in select else [STAFF[0] | {"age": None}, STAFF[1]]
+    assert shown(gateway, upstream, staff, response={"select": select, "mask": ["salary", "age"]})["data"] == data
+
+
+def test_a_renamed_sensitive_number_stays_out_of_the_ledger(gateway, upstream):
+    answer = shown(gateway, upstream, STAFF, response={"select": "[].{pay: salary}"}, sensitive_fields=["salary"])
+    assert answer["data"] == [{"pay": 25000}, {"pay": 310.5}]
+    assert gateway.records(answer)[0]["data"] == [{"pay": "***"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("select", "lacking"),
+    [("{a: nope, b: status}", "nope"), ("notes[].txt", "txt"), ("none[].text", None), ("nope || status", None)],
+)
+def test_a_selected_field_that_is_missing_gets_a_notice(gateway, upstream, select, lacking):
+    answer = shown(gateway, upstream, TICKET | {"none": []}, response={"select": select})
+    assert answer.get("notices") == (lacking and [f"The reply lacks these selected fields: {lacking}."])

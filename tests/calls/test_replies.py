@@ -22,6 +22,8 @@ ONCE = {"retry_policy": {"retryable": False}}
         ({"text": '{"a": 1}', "content_type": "text/plain"}, {"a": 1}),
         ({"text": "[info] started"}, "[info] started"),
         ({"body": '{"名": "张三"}'.encode("gbk"), "headers": {"Content-Type": f"{JSON};charset=GBK"}}, {"名": "张三"}),
+        ({"body": "朱镕基".encode("gbk"), "headers": {"Content-Type": "text/plain; charset=GB2312"}}, "朱镕基"),
+        ({"body": rb'["\ud83d\ude00\ud83d", "\\ud83d"]', "content_type": JSON}, ["😀\ufffd", r"\ud83d"]),
         ({"body": b'\xef\xbb\xbf{"a": 1}', "content_type": JSON}, {"a": 1}),
         ({"body": b'{"title": "x"}', "content_type": "application/problem+json"}, {"title": "x"}),
         ({"body": gzip.compress(b"[1, 2]"), "content_type": JSON, "headers": {"Content-Encoding": "gzip"}}, [1, 2]),

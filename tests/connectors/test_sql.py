@@ -384,3 +384,27 @@ def test_faulty_statements_are_refused_on_save(gateway):
 def test_quotes_and_comments_hold_no_parameters(dialect, source, text):
     read = Statement(source, dialect)
     assert (read.faults, read.render({"a": 1}).text, read.render({"a": 1}).values) == ([], text, [1])
+
+
+@pytest.mark.parametrize("user", ["2f3a9c2e-7b41", "2" + "x" * 300])
+def test_a_text_that_begins_with_a_number_is_not_that_number(gateway, sql, shop, user):
+    for statement, action in [
+        ("select id from orders where id >= :me", "read"),
+        ("delete from orders where id = :me", "write"),
+    ]:
+        sql(statement, endpoint={"max_rows": 1}, bind={"sql.me": "meta.user"}, action=action)
+        answer = gateway.call("db.run", user=user)
+        assert answer.get("data") in (None, [], [{"rows_affected": 0}]), answer
+    assert shop.ids() == [1, 2, 3]
+
+
+@only("postgresql", "mysql")
+def test_a_moment_is_the_same_in_every_offset(sql, shop):
+    shop.run("alter table orders add placed timestamp null")
+    moment = {"at": {"type": "string", "format": "date-time"}}
+    assert sql("update orders set placed = :at where id = 2", moment, action="write")(at="2026-05-01T17:00:00+08:00")[
+        "ok"
+    ]
+    find = sql("select id from orders where placed >= :at", moment)
+    assert ids(find(at="2026-05-01T09:00:00Z")) == ids(find(at="2026-05-01t04:00:00.000-05:00")) == [2]
+    assert ids(find(at="2026-05-01T09:00:01Z")) == ids(find(at="9999-12-31T23:59:59-05:00")) == []

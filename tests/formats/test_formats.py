@@ -104,6 +104,7 @@ def test_renamed_keys_reach_the_system_as_declared(gateway, upstream):
     params = {alias[key]: value for key, value in sent.items()} | {"rows": [{"a_b": "e"}], "free": {"page_size": 1}}
     assert gateway.call(name, params)["ok"]
     assert upstream.last.json == {**sent, "rows": [{"a b": "e"}], "free": {"page_size": 1}}
+    assert gateway.call(name, {"rows": '[{"a_b": "f"}]'})["ok"] and upstream.last.json == {"rows": [{"a b": "f"}]}
     assert gateway.call(name, {"page_size": 1, "page[size]": 2}).code == "INVALID_PARAM"
 
 

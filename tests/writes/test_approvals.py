@@ -245,3 +245,9 @@ def test_what_may_have_been_paid_and_what_waited_long_both_spend_the_budget(gate
     assert (gateway.wait(late, user="u2")["ok"], refund(gateway, 1, user="u2").code) == (True, "APPROVAL_PENDING")
     upstream.on("/refunds", {}, status=500)
     assert [refund(gateway, amount, user="u1").code for amount in (90, 80)] == ["UNAVAILABLE", "APPROVAL_PENDING"]
+
+
+def test_a_budget_adds_up_decimals_that_are_declared_as_strings(gateway):
+    gateway.point("order.pay", "POST", "/pay", {"amount": "string"}, budget={"sum": "params.amount", "max": 10})
+    codes = [gateway.call("order.pay", {"amount": amount}).code for amount in ("5.00", "4.50", "1.00")]
+    assert codes == [None, None, "APPROVAL_PENDING"]

@@ -42,7 +42,8 @@ class HttpConnector(OverHttp[HttpEndpoint, HttpRequest, HttpResponse]):
 
     def _follower(self, call: Invocation[HttpEndpoint]) -> Follower:
         assert call.endpoint.job, "Only a job is followed."
-        return Follower(call.endpoint.job, call, self.base, partial(self.send, deadline=call.deadline, may_resend=True))
+        send = partial(self.send, deadline=call.deadline, may_resend=True)
+        return Follower(call.endpoint.job, call, self.base, send, self.system.response)
 
     def normalize_response(self, raw: HttpResponse, call: Invocation[HttpEndpoint]) -> Reply:
         return read_reply(raw)

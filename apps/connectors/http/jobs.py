@@ -23,7 +23,7 @@ from apps.core.errors import Code, ReachError
 from apps.core.expressions import REPLY_VARIABLES, RuleError, rule, rule_faults
 from apps.core.paths import ABSENT, dig
 from apps.core.threads import by_weight
-from apps.registry.specs import PointSpec
+from apps.registry.specs import PointSpec, Response
 
 Call = Invocation[HttpEndpoint]
 
@@ -51,7 +51,15 @@ def job_faults(point: PointSpec, job: Job) -> Iterator[Fault]:
 class Follower:
     """Once a job is accepted, only the job's own state says that it failed. Not being able to ask is another matter."""
 
-    def __init__(self, job: Job, call: Call, base: str, send: Callable[[HttpRequest], Awaitable[HttpResponse]]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        call: Call,
+        base: str,
+        send: Callable[[HttpRequest], Awaitable[HttpResponse]],
+        defaults: Response,
+    ) -> None:
+        self._error_when = call.point.response.over(defaults).error_when
         self._job, self._call, self._base, self._send = job, call, base, send
 
     async def accepted(self, submitted: HttpRequest, response: HttpResponse) -> HttpResponse | Pending:
@@ -64,6 +72,8 @@ class Follower:
             return self._waiting(progress | {"url": _within_origin(submitted, response)}, response)
         if self._holds(job.done_when, reply):
             return response
+        if self._error_when and self._holds(self._error_when, reply):
+            return response  # The Bridge reports it, as it does without a job.
         raise failures.unreadable("does not name a job to follow")
 
     async def poll(self, progress: Document) -> HttpResponse | Pending:

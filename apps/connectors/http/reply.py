@@ -11,6 +11,10 @@ from apps.connectors.http.client import HttpResponse
 from apps.core import codec
 
 _TEXTUAL = re.compile(r"^$|^text/|[/+](json|xml|yaml)$|/(x-)?(ndjson|jsonl|yaml|javascript|www-form-urlencoded)$")
+# Servers send the whole of the later standard under these labels, and browsers read them so.
+_AS_MEANT = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252", "shift_jis": "cp932", "euc-kr": "cp949"}
+# Java and JavaScript cut texts in the middle of an emoji. The first two alternatives step over what is whole.
+_HALF_A_PAIR = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 
 
 def read_reply(response: HttpResponse) -> Reply:
@@ -36,7 +40,8 @@ def _body(response: HttpResponse) -> Any:
     # JSON under another label is still JSON: as text it would slip past `fields` and `mask`.
     if response.media_type.endswith(("/json", "+json")) or text.lstrip().startswith(("{", "[")):
         try:
-            return codec.decode(text, exactly=True)
+            whole = _HALF_A_PAIR.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+            return codec.decode(whole, exactly=True)
         except ValueError as error:
             if response.media_type.endswith(("/json", "+json")):
                 raise failures.unreadable(f"is labelled JSON but cannot be read ({error})") from None
@@ -44,8 +49,9 @@ def _body(response: HttpResponse) -> Any:
 
 
 def _text(response: HttpResponse) -> str:
+    charset = (response.charset or "utf-8").lower()
     try:
-        return response.content.decode(response.charset or "utf-8", "replace").removeprefix("\ufeff")
+        return response.content.decode(_AS_MEANT.get(charset, charset), "replace").removeprefix("\ufeff")
     except (LookupError, UnicodeError):
         raise failures.unreadable("names a character set that is not known") from None
 

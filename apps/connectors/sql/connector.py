@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -14,6 +15,7 @@ from apps.connectors.base import HEALTH_TIMEOUT_S, Connector, Fault, Invocation,
 from apps.connectors.lanes import Lane, Turn, login, login_faults
 from apps.connectors.placing import document, placing_faults
 from apps.connectors.sql.database import Address, Database, Job
+from apps.connectors.sql.moments import with_moments
 from apps.connectors.sql.mysql import MySql
 from apps.connectors.sql.postgresql import PostgreSql
 from apps.connectors.sql.rows import Rows
@@ -110,6 +112,8 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
         read = statement(endpoint.statement, self._kind.dialect)
         if read.faults:
             raise failures.rejected(None, f"The ReachPoint's statement {read.faults[0]}")
+        if self._kind is not Sqlite:  # It has no type for them.
+            call = replace(call, params=with_moments(call.params, call.point.params_schema))
         query, most_rows = read.render(document(call, "sql")), 1 if endpoint.one else endpoint.max_rows
         return Job(query, call.point.action == "read", most_rows, settings.REACH_MAX_REPLY_BYTES, endpoint.one)
 
@@ -119,7 +123,7 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
     async def _run(self, job: Job, deadline: float) -> Rows:
         def begin(database: Database, turn: Turn) -> None:
             with database.explained():
-                database.start(job.is_read, turn.remaining_s)
+                database.start(job, turn.remaining_s)
 
         return await self._lane.run(begin, lambda database, turn: database.transact(job, turn), deadline)
 

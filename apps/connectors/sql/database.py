@@ -55,8 +55,8 @@ class Database(Session):
         return iter(())
 
     @abstractmethod
-    def start(self, is_read: bool, seconds: float) -> None:
-        """Opens a transaction, in which the database itself enforces both arguments."""
+    def start(self, job: Job, seconds: float) -> None:
+        """Opens a transaction, in which the database itself enforces the time, and that a read only reads."""
 
     @abstractmethod
     def run(self, job: Job) -> Rows: ...

@@ -73,12 +73,14 @@ class MySql(Database):
             cause = "its TLS certificate or handshake was not accepted" if "SSL" in str(error) else "no connection"
             raise failures.unreachable(cause) from None
 
-    def start(self, is_read: bool, seconds: float) -> None:
+    def start(self, job: Job, seconds: float) -> None:
         """Autocommit is off, so the statement opens the transaction."""
         if self._is_mariadb:
-            limits = f"max_statement_time = {seconds:.3f}, tx_read_only = {is_read:d}"
+            limits = f"max_statement_time = {seconds:.3f}, tx_read_only = {job.is_read:d}"
         else:
-            limits = f"max_execution_time = {math.ceil(seconds * 1000)}, transaction_read_only = {is_read:d}"
+            limits = f"max_execution_time = {math.ceil(seconds * 1000)}, transaction_read_only = {job.is_read:d}"
+        # A result that ends by itself can be asked for its warnings. A write's own selects must not be cut.
+        limits += f", sql_select_limit = {job.most_rows + 1 if job.is_read else 'default'}"
         self.send(f"set session {limits}, innodb_lock_wait_timeout = {math.ceil(seconds)}, autocommit = 0")
 
     def run(self, job: Job) -> Rows:
@@ -90,16 +92,28 @@ class MySql(Database):
                 rows = Rows(affected=cursor.rowcount)
             else:
                 rows = collect(cursor, cursor, job.most_rows, job.most_bytes)
-            if rows.is_partial and job.is_read:
+            if rows.is_partial and job.is_read and cursor.fetchone():
                 self.abort()  # The protocol has no way to stop a result but to hang up.
-            else:
-                cursor.close()
+                return rows
+            cursor.close()
+            if cursor.warning_count:
+                self._refuse_misread(job.query.values)
             return rows
         finally:
             # Otherwise both would try to read the rest when they are collected.
             cursor.connection = None
             if result := self._connection._result:
                 result.unbuffered_active = False
+
+    def _refuse_misread(self, values: list[Any]) -> None:
+        """Beside a number, the database reads the user `1f3a` as user 1, and only warns."""
+        for _, number, message in self._connection.show_warnings():
+            quoted = message.partition("'")[2].removesuffix("'").removesuffix("...")
+            if number == ER.TRUNCATED_WRONG_VALUE and any(
+                isinstance(value, str) and (value == quoted or (len(quoted) > 30 and value.startswith(quoted)))
+                for value in values
+            ):
+                raise failures.rejected(message, "The database could read only part of a value. Nothing was changed.")
 
     def send(self, command: str) -> None:
         with self._connection.cursor() as cursor:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from typing import Any, cast
 
@@ -24,6 +25,7 @@ from apps.connectors.base import Fault
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.lanes import dial_any, is_same_host, out_of_time
 from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, Job, passing, read_only
+from apps.connectors.sql.moments import in_zone
 from apps.connectors.sql.rows import Rows, collect
 from apps.connectors.sql.statement import POSTGRESQL
 from apps.core import codec
@@ -88,12 +90,12 @@ class PostgreSql(Database):
         if is_alike and is_same_host(address.host, store.get("HOST") or "localhost"):
             yield "url", OWN_STORE
 
-    def start(self, is_read: bool, seconds: float) -> None:
+    def start(self, job: Job, seconds: float) -> None:
         if not self._is_checked:
             tables = self._connection.execute(f"select distinct relname from pg_class where relname in {STORE_TABLES}")
             self.refuse_store(tables.rowcount)
             self._is_checked = True
-        self._begin = f"begin {'read only' * is_read}; set local statement_timeout = {math.ceil(seconds * 1000)}"
+        self._begin = f"begin {'read only' * job.is_read}; set local statement_timeout = {math.ceil(seconds * 1000)}"
         self.send(self._begin)
 
     def run(self, job: Job) -> Rows:
@@ -101,7 +103,7 @@ class PostgreSql(Database):
         text = job.query.text
         while True:
             texts = self._texts.get(text, set())
-            values = [_typed(value, number in texts) for number, value in enumerate(job.query.values, 1)]
+            values = [self._typed(value, number in texts) for number, value in enumerate(job.query.values, 1)]
             try:
                 return self._run(job, values)
             except psycopg.errors.IndeterminateDatatype as error:
@@ -112,6 +114,13 @@ class PostgreSql(Database):
                     self._texts.clear()
                 self._texts[text] = texts | {int(named[1])}
                 self.send(f"rollback; {self._begin}")
+
+    def _typed(self, value: Any, is_text: bool) -> Any:
+        if type(value) is int and -(2**31) <= value < 2**31:
+            return Int4(value)  # As a literal would be. The driver's smallint overflows in `:page * :size`.
+        if isinstance(value, datetime):  # In the session's zone it is right for a column with a zone, and without.
+            value = in_zone(value, self._connection.info.timezone).isoformat()
+        return _Text(value) if is_text and isinstance(value, str | None) else value
 
     def _run(self, job: Job, values: list[Any]) -> Rows:
         cursor, query = psycopg.RawCursor(self._connection), job.query
@@ -150,12 +159,6 @@ class PostgreSql(Database):
     def disconnect(self) -> None:
         self.is_sound = False
         self._connection.close()
-
-
-def _typed(value: Any, is_text: bool) -> Any:
-    if type(value) is int and -(2**31) <= value < 2**31:
-        return Int4(value)  # As a literal would be. The driver's smallint overflows in `:page * :size`.
-    return _Text(value) if is_text and isinstance(value, str | None) else value
 
 
 def _exact_json(data: str | bytes) -> Any:

@@ -40,15 +40,15 @@ class Sqlite(Database):
         if store and os.path.realpath(address.database) == os.path.realpath(store):
             yield "url", OWN_STORE
 
-    def start(self, is_read: bool, seconds: float) -> None:
+    def start(self, job: Job, seconds: float) -> None:
         self.send(f"pragma busy_timeout = {math.ceil(seconds * 1000)}")
         if not self._is_checked:
             tables = self._connection.execute(f"select name from sqlite_master where name in {STORE_TABLES}")
             self.refuse_store(len(tables.fetchall()))
             self.send("pragma foreign_keys = on")
             self._is_checked = True
-        self.send(f"pragma query_only = {is_read:d}")
-        self.send("begin" if is_read else "begin immediate")
+        self.send(f"pragma query_only = {job.is_read:d}")
+        self.send("begin" if job.is_read else "begin immediate")
 
     def run(self, job: Job) -> Rows:
         with closing(self._connection.execute(job.query.text, job.query.values)) as cursor:

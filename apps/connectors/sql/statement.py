@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
 
+from apps.connectors.sql.moments import in_zone
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import bad_params
@@ -42,6 +44,7 @@ class Dialect:
     marker: str  # The driver's placeholder; {} is its number.
     in_nothing: str
     not_in_nothing: str
+    moment: str = "{}"  # Around the placeholder of a date and time.
 
 
 POSTGRESQL = Dialect(
@@ -57,6 +60,7 @@ MYSQL = Dialect(
     "%s",
     "in (select 1 from dual where false)",
     "not in (select 1 from dual where false)",
+    "convert_tz({}, '+00:00', @@session.time_zone)",
 )
 SQLITE = Dialect(r"""'[^']*'|"[^"]*"|`[^`]*`""", _COMMENT, "?", "in ()", "not in ()")
 DIALECTS = (POSTGRESQL, MYSQL, SQLITE)
@@ -164,7 +168,8 @@ class Statement:
     def _filled(self, slot: Slot, value: Any, values: list[Any]) -> str:
         def marker(item: Any) -> str:
             values.append(item)
-            return self._dialect.marker.format(len(values))
+            placeholder = self._dialect.marker.format(len(values))
+            return self._dialect.moment.format(placeholder) if isinstance(item, datetime) else placeholder
 
         if slot.use == "null test":  # PostgreSQL could not tell a parameter's type here.
             return "NULL" if value is None else "1"
@@ -185,6 +190,8 @@ class Statement:
             return codec.text(value)
         if isinstance(value, str) and "\0" in value:
             raise bad_params([(name, "must not hold a NUL character")])
+        if isinstance(value, datetime):
+            return in_zone(value)
         if isinstance(value, Decimal):  # Drivers know only the plain class.
             return float(value) if self._dialect is SQLITE else Decimal(str(value))
         if self._dialect is not SQLITE:  # As a float, 19.99 would make `balance - :amount` inexact.
