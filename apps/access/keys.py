@@ -9,6 +9,8 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from apps.access.models import Agent, Key
 from apps.access.people import Actor
@@ -32,9 +34,9 @@ def visible_keys(actor: Actor) -> QuerySet[Key]:
 def create_key(actor: Actor, holder: Agent | User, lifetime: timedelta | None = DEFAULT_LIFETIME) -> str:
     """Returns the key itself, which cannot be read again."""
     if isinstance(holder, Agent):
-        actor.require_oversight("make an agent's key")
+        actor.require_oversight(gettext_noop("make an agent's key"))
     elif holder != actor.user:
-        actor.require_administrator("make another person's key")
+        actor.require_administrator(gettext_noop("make another person's key"))
     key = "ar_" + "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(48))
     with journal(actor.name) as book:
         row = Key.objects.create(
@@ -55,7 +57,7 @@ def rotate_key(actor: Actor, prefix: str, overlap: timedelta = DEFAULT_OVERLAP) 
     with journal(actor.name) as book:
         old = _find(actor, prefix)
         if old.revoked_at:
-            raise Conflict(f"The key {prefix} is revoked. Create a new one.")
+            raise Conflict(_("The key %(prefix)s is revoked. Create a new one.") % {"prefix": prefix})
         lifetime = old.expires_at - old.created_at if old.expires_at else None
         old.expires_at = min(filter(None, [old.expires_at, timezone.now() + overlap]))
         old.revision = book.revise()
@@ -82,4 +84,4 @@ def person_with(key: str) -> User | None:
 def _find(actor: Actor, prefix: str) -> Key:
     if key := visible_keys(actor).filter(prefix=prefix[:PREFIX_LENGTH]).first():
         return key
-    raise ReachError(Code.NOT_FOUND, f"No key has the prefix {prefix[:PREFIX_LENGTH]}.")
+    raise ReachError(Code.NOT_FOUND, _("No key has the prefix %(prefix)s.") % {"prefix": prefix[:PREFIX_LENGTH]})

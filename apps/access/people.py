@@ -7,6 +7,8 @@ from typing import cast
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 from guardian.models import GroupObjectPermission, UserObjectPermission
 from guardian.shortcuts import assign_perm, get_objects_for_user, get_users_with_perms
 
@@ -78,12 +80,13 @@ class Actor:
         return Q() if self.oversees else Q(**{f"{namespace_field}__in": self.owned})
 
     def require_oversight(self, deed: str) -> None:
+        """Here and below, `deed` is marked with `gettext_noop`."""
         if not self.oversees:
-            raise Forbidden(f"Only administrators and security may {deed}.")
+            raise Forbidden(_("Only administrators and security may %(deed)s.") % {"deed": _(deed)})
 
     def require_administrator(self, deed: str) -> None:
         if not self.is_administrator:
-            raise Forbidden(f"Only an administrator may {deed}.")
+            raise Forbidden(_("Only an administrator may %(deed)s.") % {"deed": _(deed)})
 
 
 COMMAND_LINE = Actor()
@@ -94,7 +97,7 @@ def security_group() -> Group:
 
 
 def create_person(actor: Actor, name: str, role: str, password: str, email: str = "") -> User:
-    actor.require_administrator("add people")
+    actor.require_administrator(gettext_noop("add people"))
     person = User(username=name, email=email, is_staff=True, is_superuser=role == "administrator")
     person.set_password(password)
     try:
@@ -103,7 +106,7 @@ def create_person(actor: Actor, name: str, role: str, password: str, email: str 
         raise Invalid((field, " ".join(texts)) for field, texts in error.message_dict.items()) from None
     # A manifest that names the group would name this person too.
     if role != SECURITY if name == SECURITY else Group.objects.filter(name=name).exists():
-        raise Invalid([("username", f"{name} is the name of a group.")])
+        raise Invalid([("username", _("%(name)s is the name of a group.") % {"name": name})])
     with journal(actor.name) as book:
         person.save()
         if role == SECURITY:

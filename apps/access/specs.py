@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from django.utils.translation import gettext as _
 from pydantic import AfterValidator, Field
 
 from apps.core.call import Action
@@ -15,7 +16,7 @@ def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError("must be a time zone such as Asia/Shanghai or UTC") from None
+        raise ValueError(_("must be a time zone such as Asia/Shanghai or UTC")) from None
     return name
 
 

@@ -73,12 +73,16 @@ def unknown_outcomes(actor: Actor) -> QuerySet[Call]:
 def why_not_approve(actor: Actor, call: Call) -> str:
     """Empty if this person may approve the call."""
     if call.namespace not in actor.approves:
-        return f"Only the approvers of {call.namespace} may approve its calls."
+        return _("Only the approvers of %(namespace)s may approve its calls.") % {"namespace": call.namespace}
+    if is_on_behalf_of(actor, call):
+        return _("This was asked for on your behalf, so someone else must approve it.")
+    return ""
+
+
+def is_on_behalf_of(actor: Actor, call: Call) -> bool:
     own_names = {actor.name, actor.user.email if actor.user else ""} - {""}
     is_own_trial = call.agent == f"trial:{actor.name}"  # Whatever end user it names.
-    if is_own_trial or call.user.strip().casefold() in {name.casefold() for name in own_names}:
-        return "This was asked for on your behalf, so someone else must approve it."
-    return ""
+    return is_own_trial or call.user.strip().casefold() in {name.casefold() for name in own_names}
 
 
 def decide(actor: Actor, call_id: str, *, approve: bool, comment: str = "") -> Approval:
@@ -86,16 +90,16 @@ def decide(actor: Actor, call_id: str, *, approve: bool, comment: str = "") -> A
     with journal(actor.name) as book:
         approval = Approval.objects.select_related("call").filter(pk=call_id).first()
         if approval is None:
-            raise ReachError(Code.NOT_FOUND, "There is no such request for approval.")
+            raise ReachError(Code.NOT_FOUND, _("There is no such request for approval."))
         if not visible_approvals(actor).filter(pk=call_id).exists():
-            raise Forbidden("Only a namespace's approvers may decide on its calls.")
+            raise Forbidden(_("Only a namespace's approvers may decide on its calls."))
         call = approval.call
         if approve and (reason := why_not_approve(actor, call)):
             raise Forbidden(reason)
         if call.state != State.AWAITING or approval.expires_at <= timezone.now():
-            raise Conflict("This request has already been decided, or has expired.")
+            raise Conflict(_("This request has already been decided, or has expired."))
         if approve and approval.votes.filter(approver=actor.name).exists():
-            raise Conflict("You have already approved this; it needs someone else too.")
+            raise Conflict(_("You have already approved this; it needs someone else too."))
         recorded = _recorded(call, comment)
         approval.votes.update_or_create(approver=actor.name, defaults={"approves": approve, "comment": recorded})
         verdict = "approved" if approve else "rejected"
@@ -109,7 +113,7 @@ def decide(actor: Actor, call_id: str, *, approve: bool, comment: str = "") -> A
                 call.id, "result", failure(running(call.id, "Approved; it is about to run."), **call.identity)
             )
             if not claims.move(call.id, (State.AWAITING,), State.APPROVED, wake_at=time.time(), sealed_result=answer):
-                raise Conflict("This request has expired.")
+                raise Conflict(_("This request has expired."))
     call.refresh_from_db()
     return approval
 
@@ -119,9 +123,9 @@ def settle(actor: Actor, call_id: str, *, done: bool, comment: str = "") -> Call
     with journal(actor.name) as book:
         call = Call.objects.filter(pk=call_id).first()
         if call is None:
-            raise ReachError(Code.NOT_FOUND, "There is no such call.")
+            raise ReachError(Code.NOT_FOUND, _("There is no such call."))
         if not actor.owns(call.namespace):
-            raise Forbidden("Only a namespace's owners may settle its calls.")
+            raise Forbidden(_("Only a namespace's owners may settle its calls."))
         verdict = "settled_done" if done else "settled_not_done"
         recorded = _recorded(call, comment)
         book.entries.append(claims.entry_for(call, verdict, kind=Kind.DECISION, actor=actor.name, comment=recorded))
@@ -177,7 +181,7 @@ def conclude(call: Call, source: State, envelope: Envelope) -> Entry | None:
 def _conclude_or_conflict(call: Call, source: State, envelope: Envelope) -> Entry:
     if entry := conclude(call, source, envelope):
         return entry
-    raise Conflict("This call has already been decided or settled.")
+    raise Conflict(_("This call has already been decided or settled."))
 
 
 def _masked(call: Call, text: str) -> str:
@@ -187,5 +191,6 @@ def _masked(call: Call, text: str) -> str:
 
 def _recorded(call: Call, comment: str) -> str:
     if len(comment) > LONGEST_COMMENT or "\0" in comment:
-        raise Invalid([("comment", f"must be plain text of at most {LONGEST_COMMENT} characters.")])
+        problem = _("must be plain text of at most %(most)s characters.") % {"most": LONGEST_COMMENT}
+        raise Invalid([("comment", problem)])
     return _masked(call, comment)

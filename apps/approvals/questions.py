@@ -6,10 +6,11 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from apps.access.people import Actor
 from apps.approvals import outbox
-from apps.approvals.decisions import LONGEST_COMMENT, why_not_approve
+from apps.approvals.decisions import LONGEST_COMMENT, is_on_behalf_of
 from apps.approvals.models import Question
 from apps.audit.changes import journal
 from apps.audit.models import Kind
@@ -41,7 +42,11 @@ def open_questions(actor: Actor) -> QuerySet[Question]:
 
 def why_not_answer(actor: Actor, call: Call) -> str:
     """Empty if this person may answer. An answer can release a write in a flow, so the rules of approval hold."""
-    return why_not_approve(actor, call).replace("approve it", "answer it")
+    if call.namespace not in actor.approves:
+        return _("Only the approvers of %(namespace)s may answer its calls.") % {"namespace": call.namespace}
+    if is_on_behalf_of(actor, call):
+        return _("This was asked for on your behalf, so someone else must answer it.")
+    return ""
 
 
 def answer(actor: Actor, call_id: str, value: Any) -> Question:
@@ -55,7 +60,7 @@ def answer(actor: Actor, call_id: str, value: Any) -> Question:
 def decline(actor: Actor, call_id: str, comment: str = "") -> Question:
     """The call fails, and the agent reads the comment."""
     if len(comment) > LONGEST_COMMENT:
-        raise Invalid([("comment", f"must have at most {LONGEST_COMMENT} characters.")])
+        raise Invalid([("comment", _("must have at most %(most)s characters.") % {"most": LONGEST_COMMENT})])
     return _close(actor, _open(actor, call_id), "declined", {"declined": comment})
 
 
@@ -63,14 +68,14 @@ def _open(actor: Actor, call_id: str) -> Question:
     if question := open_questions(actor).filter(pk=call_id).first():
         return question
     if not Question.objects.filter(pk=call_id).exists():
-        raise ReachError(Code.NOT_FOUND, "There is no such question.")
+        raise ReachError(Code.NOT_FOUND, _("There is no such question."))
     if not visible_questions(actor).filter(pk=call_id).exists():
-        raise Forbidden("Only a namespace's approvers may answer its questions.")
+        raise Forbidden(_("Only a namespace's approvers may answer its questions."))
     raise _too_late()
 
 
 def _too_late() -> Conflict:
-    return Conflict("This question has already been answered, or has expired.")
+    return Conflict(_("This question has already been answered, or has expired."))
 
 
 def _checked(schema: Document, value: Any) -> Any:

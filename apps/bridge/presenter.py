@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import jmespath
+from django.utils.translation import gettext as _
 
 from apps.bridge import projection, summaries
 from apps.bridge.selection import Selection
@@ -162,7 +163,8 @@ def response_faults(response: Response) -> Iterator[Fault]:
         try:
             jmespath.compile(response.select)
         except (jmespath.exceptions.JMESPathError, RecursionError) as error:
-            yield "response.select", f"is not a JMESPath expression: {str(error).splitlines()[0].rstrip(':')}."
+            problem = _("is not a JMESPath expression: %(reason)s.")
+            yield "response.select", problem % {"reason": str(error).splitlines()[0].rstrip(":")}
     for name in ("error_when", "unknown_when"):
         if source := getattr(response, name):
             yield from ((f"response.{name}", problem) for problem in rule_faults(source, REPLY_VARIABLES))

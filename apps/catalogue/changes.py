@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from apps.access.people import Actor
 from apps.audit.changes import Journal, journal
@@ -88,12 +90,12 @@ def visible_reviews(actor: Actor) -> QuerySet[Review]:
 def decide_review(actor: Actor, review_id: int, *, passes: bool, comment: str = "") -> Review:
     """Security passes or refuses a change; its author can only withdraw it."""
     if "\0" in comment:
-        raise Invalid([("comment", "holds a NUL character.")])
+        raise Invalid([("comment", _("holds a NUL character."))])
     review = _open_review(actor, review_id)
     if passes:
-        actor.require_oversight("pass a change")
+        actor.require_oversight(gettext_noop("pass a change"))
         if review.author == actor.user and not actor.is_administrator:
-            raise Forbidden("Nobody but an administrator passes their own change.")
+            raise Forbidden(_("Nobody but an administrator passes their own change."))
     planned = _as_reviewed(review) if passes else None
     with journal(actor.name) as book:
         review = _open_review(actor, review_id)
@@ -110,9 +112,14 @@ def decide_review(actor: Actor, review_id: int, *, passes: bool, comment: str = 
 def _open_review(actor: Actor, review_id: int) -> Review:
     review = visible_reviews(actor).filter(pk=review_id).first()
     if review is None:
-        raise ReachError(Code.NOT_FOUND, "There is no such review.")
+        raise ReachError(Code.NOT_FOUND, _("There is no such review."))
     if review.state != Review.State.OPEN:
-        raise Conflict(f"This review is already {review.state}.")
+        closed: dict[str, str] = {
+            Review.State.PASSED: _("This review is already passed."),
+            Review.State.REFUSED: _("This review is already refused."),
+            Review.State.WITHDRAWN: _("This review is already withdrawn."),
+        }
+        raise Conflict(closed[review.state])
     return review
 
 
@@ -124,7 +131,8 @@ def _as_reviewed(review: Review) -> Plan:
     if stale := [
         change.name for change in plan.changes if not is_same(change.before, shown[change.section, change.name])
     ]:
-        raise Conflict(f"{stale[0]} has changed since this was submitted. Refuse it, and ask for it again.")
+        problem = _("%(name)s has changed since this was submitted. Refuse it, and ask for it again.")
+        raise Conflict(problem % {"name": stale[0]})
     return plan
 
 

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from django.utils.translation import gettext as _
+
 from apps.access.models import Agent
 from apps.access.people import unknown_people
 from apps.access.specs import AgentSpec, PolicySpec
@@ -26,23 +28,28 @@ def refusal(world: World, change: Change) -> str:
     if actor.is_administrator:
         return ""
     if change.section in ("roles", "agents", "policies"):
-        return "" if actor.oversees else "Roles, agents and policies belong to administrators and security."
+        return "" if actor.oversees else _("Roles, agents and policies belong to administrators and security.")
     if row and not actor.owns(world.namespace_of(change.section, row.spec, stored=True)):
-        return f"The name {change.name} belongs to a namespace that you do not own."
+        return _("The name %(name)s belongs to a namespace that you do not own.") % {"name": change.name}
     if change.section == "namespaces":
         people = [
             (document or {}).get(key) for document in (change.before, change.after) for key in ("owners", "approvers")
         ]
         is_same = bool(change.before and change.after) and people[:2] == people[2:]
-        return "" if is_same else "Only an administrator makes a namespace, or names its owners and approvers."
+        return "" if is_same else _("Only an administrator makes a namespace, or names its owners and approvers.")
     # For a point, a system that the person cannot see is reported as unknown, which gives nothing away.
     is_hidden = change.section == "reachpoints" and not actor.sees(change.namespace)
-    return "" if is_hidden or actor.owns(change.namespace) else f"You do not own the namespace {change.namespace}."
+    if is_hidden or actor.owns(change.namespace):
+        return ""
+    return _("You do not own the namespace %(namespace)s.") % {"namespace": change.namespace}
 
 
 def faults(world: World, change: Change) -> Iterator[Fault]:
     if change.spec is None:
-        yield from (("", f"cannot be archived while {user} uses it.") for user in list(_users(world, change))[:5])
+        yield from (
+            ("", _("cannot be archived while %(user)s uses it.") % {"user": user})
+            for user in list(_users(world, change))[:5]
+        )
         return
     match change.section:
         case "namespaces":
@@ -60,17 +67,22 @@ def faults(world: World, change: Change) -> Iterator[Fault]:
 def warnings(world: World, change: Change) -> Iterator[str]:
     for credential in change.spec.credentials() if change.spec else ():
         if (variable := FROM_ENVIRONMENT.fullmatch(credential.reference)) and not os.environ.get(variable[1]):
-            yield f"{variable[1]} is not set here. It must be set wherever the gateway runs."
+            problem = _("%(variable)s is not set here. It must be set wherever the gateway runs.")
+            yield problem % {"variable": variable[1]}
     if change.section == "reachpoints" and change.spec:
         yield from (
-            f"access names the role {role}, which does not exist."
+            _("access names the role %(role)s, which does not exist.") % {"role": role}
             for role in change.spec.access.roles
             if world.lacks("roles", role)
         )
 
 
 def _missing(world: World, key: str, section: str, names: list[str]) -> Iterator[Fault]:
-    yield from ((key, f"there is nothing named {name} in {section}.") for name in names if world.lacks(section, name))
+    yield from (
+        (key, _("there is nothing named %(name)s in %(section)s.") % {"name": name, "section": _(section)})
+        for name in names
+        if world.lacks(section, name)
+    )
 
 
 def _users(world: World, change: Change) -> Iterator[str]:
@@ -91,15 +103,13 @@ def _users(world: World, change: Change) -> Iterator[str]:
 def _namespace_faults(world: World, namespace: NamespaceSpec, change: Change) -> Iterator[Fault]:
     for key in ("owners", "approvers"):
         for name in unknown_people(getattr(namespace, key)):
-            yield (
-                key,
-                f"there is no person or group named {name}. `agent-reach user create` adds a person.",
-            )
+            problem = _("there is no person or group named %(name)s. `agent-reach user create` adds a person.")
+            yield key, problem % {"name": name}
     yield from _missing(world, "shared_with", "namespaces", namespace.shared_with)
     for index, channel in enumerate(namespace.notify):
         yield from ((f"notify.{index}", problem) for problem in _channel_faults(channel))
     if len({channel.address for channel in namespace.notify}) < len(namespace.notify):
-        yield "notify", "channels of one type need different labels."
+        yield "notify", _("channels of one type need different labels.")
     if change.before and change.before.get("approvers") != namespace.approvers:
         points = ReachPoint.objects.current().filter(system__namespace=change.row).values_list("name", "spec")
         for name in [name for name, spec in points if "approval" in spec]:
@@ -114,18 +124,19 @@ def _channel_faults(channel: Channel) -> Iterator[str]:
     if channel.type == "webhook":
         yield from (f"url {problem}" for problem in url_faults(channel.url))
     elif channel.url:
-        yield "takes no url." if channel.type == "email" else "takes no url: its webhook address is its secret."
+        yield _("takes no url.") if channel.type == "email" else _("takes no url: its webhook address is its secret.")
     if (channel.type == "email") == bool(channel.secret):
-        yield "takes no secret." if channel.secret else "needs a secret."
+        yield _("takes no secret.") if channel.secret else _("needs a secret.")
     if channel.to and channel.type != "email":
-        yield "takes no `to`."
+        yield _("takes no `to`.")
 
 
 def _system_faults(world: World, system: SystemSpec, change: Change) -> Iterator[Fault]:
     yield from _missing(world, "namespace", "namespaces", [system.namespace])
     yield from response_faults(system.response)
     if system.protocol not in protocols():
-        yield "protocol", f"must be one of {', '.join(protocols())}.{nearest(system.protocol, protocols())}"
+        problem = _("must be one of %(choices)s.") % {"choices": ", ".join(protocols())}
+        yield "protocol", problem + nearest(system.protocol, protocols())
         return
     connector = connector_for(system.protocol)
     try:
@@ -137,13 +148,13 @@ def _system_faults(world: World, system: SystemSpec, change: Change) -> Iterator
     before = SystemSpec(**change.before) if change.before else None
     had = connector.local_resources(before) if before and before.address == system.address else []
     if not world.actor.is_administrator and set(connector.local_resources(system)) - set(had):
-        yield "", "only an administrator can attach a local file or program to a system, or change its address."
+        yield "", _("only an administrator can attach a local file or program to a system, or change its address.")
     if before and (before.protocol, before.namespace) != (system.protocol, system.namespace):
         for name in change.row.points.filter(archived=False).values_list("name", flat=True):
             if (point := world.spec("reachpoints", name)) and point.system == system.name:
-                yield from (
-                    ("", f"would break {name}: {place} {problem}") for place, problem in point_faults(world, point)
-                )
+                for place, problem in point_faults(world, point):
+                    broken = _("would break %(name)s: %(place)s %(problem)s")
+                    yield "", broken % {"name": name, "place": place, "problem": problem}
 
 
 def _agent_faults(world: World, agent: AgentSpec) -> Iterator[Fault]:
@@ -152,7 +163,8 @@ def _agent_faults(world: World, agent: AgentSpec) -> Iterator[Fault]:
     others = {*Agent.objects.values_list("name", flat=True), *world.declared("agents")} if agent.jwt_clients else set()
     for name in sorted(others - {agent.name}):
         for client in sorted(set(agent.jwt_clients) & set(getattr(world.spec("agents", name), "jwt_clients", ()))):
-            yield "jwt_clients", f"{client} already signs in as {name}; a client can be only one agent."
+            problem = _("%(client)s already signs in as %(name)s; a client can be only one agent.")
+            yield "jwt_clients", problem % {"client": client, "name": name}
     if agent.webhook:
         yield from (("webhook.url", problem) for problem in url_faults(agent.webhook.url))
 
@@ -163,7 +175,7 @@ def _policy_faults(world: World, policy: PolicySpec) -> Iterator[Fault]:
         yield from (("when", problem) for problem in rule_faults(policy.when))
     if policy.effect == "deny":
         yield from (
-            (key, "is only for require_approval.")
+            (key, _("is only for require_approval."))
             for key in ("required", "expires_s")
             if key in policy.model_fields_set
         )
@@ -190,7 +202,5 @@ def resource_faults(changes: list[Change]) -> Iterator[tuple[Change, Fault]]:
     holders = {(resource, action): name for name, resource, action in stored if name not in points}
     for change in claiming:
         if holders.setdefault((change.spec.resource, change.spec.action), change.name) != change.name:
-            yield (
-                change,
-                ("resource", f"another ReachPoint is already the {change.spec.action} of {change.spec.resource}."),
-            )
+            problem = _("another ReachPoint is already the %(action)s of %(resource)s.")
+            yield change, ("resource", problem % {"action": change.spec.action, "resource": change.spec.resource})

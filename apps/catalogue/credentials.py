@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.manifest import SECTIONS
 from apps.catalogue.world import Change
 from apps.connectors.base import Fault
@@ -46,14 +48,17 @@ def take_secrets(change: Change, *, may_be_typed: bool, is_administrator: bool) 
             if not (
                 is_administrator or any((old.reference, old.address) == (reference, credential.address) for old in had)
             ):
-                yield place, "only an administrator can attach a secret from the environment, or change its address."
+                yield place, _("only an administrator can attach a secret from the environment, or change its address.")
         elif reference == STORED:
             if not Secret.objects.filter(holder=holder, address=credential.address).exists():
-                yield place, "no secret is stored for this address. A new address needs the secret again."
+                yield place, _("no secret is stored for this address. A new address needs the secret again.")
         elif reference.startswith("env:") or not may_be_typed:
-            yield place, "must be env:REACH_SECRET_<NAME>. No other variable can be named, and a file holds no values."
+            yield (
+                place,
+                _("must be env:REACH_SECRET_<NAME>. No other variable can be named, and a file holds no values."),
+            )
         elif not reference.strip() or "\0" in reference:
-            yield place, "cannot be blank or hold a NUL character."
+            yield place, _("cannot be blank or hold a NUL character.")
         else:
             _put(change.after, credential.path, STORED)
             if _stored_value(holder, credential) != reference.strip():

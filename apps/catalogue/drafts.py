@@ -1,5 +1,8 @@
 """A ReachPoint's life in the console: draft, try, publish, roll back, retire."""
 
+from django.utils import translation
+from django.utils.translation import gettext as _
+
 from apps.access.people import Actor
 from apps.audit.changes import journal
 from apps.catalogue import planning
@@ -19,9 +22,10 @@ def owned_point(actor: Actor, name: str) -> ReachPoint:
     rows = ReachPoint.objects.current().filter(actor.visible("system__namespace__name"))
     point = rows.select_related("system__namespace").filter(name=name).first()
     if point is None:
-        raise ReachError(Code.NOT_FOUND, f"There is no ReachPoint named {name}.")
+        raise ReachError(Code.NOT_FOUND, _("There is no ReachPoint named %(name)s.") % {"name": name})
     if not actor.owns(point.system.namespace.name):
-        raise Forbidden(f"Only the owners of {point.system.namespace} may change {name}.")
+        problem = _("Only the owners of %(namespace)s may change %(name)s.")
+        raise Forbidden(problem % {"namespace": point.system.namespace, "name": name})
     return point
 
 
@@ -67,7 +71,7 @@ def roll_back(actor: Actor, name: str, number: int) -> Report:
     point = owned_point(actor, name)
     version = point.versions.filter(number=number).first()
     if version is None:
-        raise ReachError(Code.NOT_FOUND, f"{name} has no version {number}.")
+        raise ReachError(Code.NOT_FOUND, _("%(name)s has no version %(number)s.") % {"name": name, "number": number})
     return apply(actor, [Entry.of("reachpoints", {**version.spec, "status": point.status}, edit_token(point))])
 
 
@@ -86,4 +90,5 @@ def try_out(
     trial = trials.plan_trial(actor, checked(actor, document), mock)
     agent = trials.agent_for(actor)
     request.target, request.meta.user = trial.document["name"], request.meta.user or actor.name
-    return runtime.from_thread(lambda gateway: gateway.intake.try_out(agent, trial, request, key))
+    with translation.override(None):  # The call runs in a copy of this context, and its errors are recorded.
+        return runtime.from_thread(lambda gateway: gateway.intake.try_out(agent, trial, request, key))

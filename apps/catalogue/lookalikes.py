@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.world import Change, World
 from apps.registry.models import ReachPoint
 from apps.routing.closeness import Described, too_close
@@ -26,9 +28,11 @@ def warnings(world: World, changes: list[Change]) -> Iterator[str]:
     described |= {name: Described(c.spec.action, c.spec.description) for name, c in points.items() if c.spec}
     pairs = too_close(reworded, described)
     for name, other in islice(pairs, MOST_NAMED):
-        yield (
-            f"{points[name].entry.place}: its description is too close to that of {other}, so an intent may not "
+        warning = _(
+            "%(place)s: its description is too close to that of %(other)s, so an intent may not "
             "tell them apart. Say what differs, or add not_for or examples."
         )
+        yield warning % {"place": points[name].entry.place, "other": other}
     if next(pairs, None):
-        yield f"More descriptions are too close to another's; only the first {MOST_NAMED} are named."
+        problem = _("More descriptions are too close to another's; only the first %(most)s are named.")
+        yield problem % {"most": MOST_NAMED}

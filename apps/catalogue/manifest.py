@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
 from apps.access.models import Agent, Policy, Role
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
@@ -18,7 +21,7 @@ from apps.registry.specs import Declaration, NamespaceSpec, PointSpec, SystemSpe
 
 @dataclass(frozen=True)
 class Section:
-    noun: str
+    noun: str  # Marked where a switch's refusal can show it.
     model: type[Declared]
     spec: type[Declaration]
     namespace_field: str = ""  # Empty for what belongs to administrators and security.
@@ -27,10 +30,10 @@ class Section:
 # In the order in which they depend on each other.
 SECTIONS = {
     "namespaces": Section("namespace", Namespace, NamespaceSpec, "name"),
-    "systems": Section("system", System, SystemSpec, "namespace__name"),
-    "reachpoints": Section("reachpoint", ReachPoint, PointSpec, "system__namespace__name"),
+    "systems": Section(gettext_noop("system"), System, SystemSpec, "namespace__name"),
+    "reachpoints": Section(gettext_noop("reachpoint"), ReachPoint, PointSpec, "system__namespace__name"),
     "roles": Section("role", Role, RoleSpec),
-    "agents": Section("agent", Agent, AgentSpec),
+    "agents": Section(gettext_noop("agent"), Agent, AgentSpec),
     "policies": Section("policy", Policy, PolicySpec),
 }
 
@@ -63,18 +66,18 @@ def edit_token(row: Declared | None) -> str:
 
 def entries_of(manifest: Any, source: str = "") -> list[Entry]:
     if not isinstance(manifest, dict):
-        raise Invalid([(source, f"a manifest is a mapping with any of the keys {', '.join(SECTIONS)}.")])
+        problem = _("a manifest is a mapping with any of the keys %(keys)s.") % {"keys": ", ".join(SECTIONS)}
+        raise Invalid([(source, problem)])
     if manifest.keys() & {"openapi", "swagger"}:
-        raise Invalid([(source, "is an OpenAPI document, not a manifest. Use: agent-reach import")])
+        raise Invalid([(source, _("is an OpenAPI document, not a manifest. Use: agent-reach import"))])
     entries, faults = [], []
     for section, documents in manifest.items():
         place = f"{source}{': ' if source else ''}{section}"
         if section not in SECTIONS:
-            faults.append(
-                (place, f"is not a known key.{nearest(section, SECTIONS) or ' Known: ' + ', '.join(SECTIONS)}")
-            )
+            hint = nearest(section, SECTIONS) or _(" Known: %(keys)s") % {"keys": ", ".join(SECTIONS)}
+            faults.append((place, _("is not a known key.") + hint))
         elif not isinstance(documents, list | None):
-            faults.append((place, "must be a list."))
+            faults.append((place, _("must be a list.")))
         else:
             for index, document in enumerate(documents or ()):
                 name = document.get("name") if isinstance(document, dict) else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import F, QuerySet
+from django.utils.translation import gettext as _
 
 from apps.access.people import Actor
 from apps.audit.changes import current_revision
@@ -73,7 +74,7 @@ class _Planner:
             world.load(section, (entry.name for entry in entries if entry.section == section))
         counts = Counter((entry.section, entry.name) for entry in entries)
         for entry in {(e.section, e.name): e for e in entries if counts[e.section, e.name] > 1}.values():
-            self._blame(entry, [("", "is declared more than once.")])
+            self._blame(entry, [("", _("is declared more than once."))])
         changes = list(filter(None, map(self._read, entries)))
         for change in changes:
             self._settle_action(change)
@@ -114,7 +115,7 @@ class _Planner:
             return None
         change.after = change.spec.as_document()
         if b"\\u0000" in codec.encode([change.after.get(key) for key in ("description", "url")]):
-            self._blame(entry, [("", "holds a NUL character.")])
+            self._blame(entry, [("", _("holds a NUL character."))])
         may_be_typed, is_administrator = self._typed_secrets or had_password, world.actor.is_administrator
         self._blame(
             entry, credentials.take_secrets(change, may_be_typed=may_be_typed, is_administrator=is_administrator)
@@ -125,7 +126,7 @@ class _Planner:
     def _check_the_rest(self, entry: Entry, document: Any, error: Invalid) -> None:
         """One misspelt key must not hide a point's other faults until the next try."""
         if entry.section == "reachpoints" and isinstance(document, dict):
-            broken = {place.partition(".")[0] for place, _ in error.faults}
+            broken = {place.partition(".")[0] for place, _problem in error.faults}
             with suppress(Invalid):
                 rest = parse(PointSpec, {"description": "-", **{k: v for k, v in document.items() if k not in broken}})
                 if not broken & {"params_schema", "endpoint", "bind", "mapper", "context"}:
@@ -165,10 +166,10 @@ class _Planner:
         if reason := checks.refusal(world, change):
             raise Forbidden(f"{entry.place}: {reason}")
         if entry.expected not in (None, edit_token(change.row)):
-            cause = (
-                "already exists" if entry.expected == "new" else "was changed by someone else while you were editing it"
-            )
-            raise Conflict(f"{change.name} {cause}. Nothing was saved.")
+            if entry.expected == "new":
+                raise Conflict(_("%(name)s already exists. Nothing was saved.") % {"name": change.name})
+            problem = _("%(name)s was changed by someone else while you were editing it. Nothing was saved.")
+            raise Conflict(problem % {"name": change.name})
 
 
 def _find_published(changes: list[Change]) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from django.utils.translation import gettext as _
+
 from apps.access.people import people_named
 from apps.bridge.presenter import response_faults
 from apps.bridge.summaries import PLACEHOLDER
@@ -31,7 +33,8 @@ def point_faults(world: World, point: PointSpec) -> Iterator[Fault]:
             known = (
                 System.objects.current().filter(world.actor.visible("namespace__name")).values_list("name", flat=True)
             )
-            yield "system", f"there is no system named {point.system}.{nearest(point.system, known[:500])}"
+            problem = _("there is no system named %(system)s.") % {"system": point.system}
+            yield "system", problem + nearest(point.system, known[:500])
         system = None
     if schema_problems:  # The remaining checks read the schema, so they go by its property names alone.
         names = point.params_schema.get("properties")
@@ -51,7 +54,7 @@ def _schema_faults(point: PointSpec) -> Iterator[Fault]:
 def _rule_faults(point: PointSpec) -> Iterator[Fault]:
     shape = Shape(point.params_schema)
     if "object" not in shape.types:
-        yield "params_schema", "must describe an object."
+        yield "params_schema", _("must describe an object.")
     elif shape.defaults:
         yield from _default_faults(point, shape)
     params = {} if shape.allows_more_keys else {"params": [*shape.properties, *shape.required]}
@@ -65,9 +68,10 @@ def _rule_faults(point: PointSpec) -> Iterator[Fault]:
             problems = rule_faults(source, ("params", "agent", "meta", "point", "now"), **params)
             yield from ((f"context.{name}.params.{param}", problem) for problem in problems)
     for name in PLACEHOLDER.findall(point.response.summary or ""):
-        head, _, rest = name.partition(".")
+        head, _dot, rest = name.partition(".")
         if head == "params" and params and (param := rest.partition(".")[0]) not in params["params"]:
-            yield "response.summary", f"names params.{param}, which does not exist.{nearest(param, params['params'])}"
+            problem = _("names params.%(param)s, which does not exist.") % {"param": param}
+            yield "response.summary", problem + nearest(param, params["params"])
 
 
 def _default_faults(point: PointSpec, shape: Shape) -> Iterator[Fault]:
@@ -77,13 +81,15 @@ def _default_faults(point: PointSpec, shape: Shape) -> Iterator[Fault]:
     except ReachError as error:
         for fault in error.extra["errors"]:
             if fault["field"] in shape.defaults:
-                yield "params_schema", f"the default of {fault['field']} {fault['message']}."
+                problem = _("the default of %(field)s %(problem)s.")
+                yield "params_schema", problem % {"field": fault["field"], "problem": fault["message"]}
 
 
 def _system_faults(world: World, point: PointSpec, system: SystemSpec) -> Iterator[Fault]:
     for key in ("namespace", "protocol"):
         if getattr(point, key) not in (None, getattr(system, key)):
-            yield key, f"is {getattr(point, key)}, but that of the system {system.name} is {getattr(system, key)}."
+            problem = _("is %(own)s, but that of the system %(system)s is %(theirs)s.")
+            yield key, problem % {"own": getattr(point, key), "system": system.name, "theirs": getattr(system, key)}
     connector = connector_for(system.protocol)
     try:
         endpoint = parse(connector.Endpoint, point.endpoint, "endpoint")
@@ -96,7 +102,7 @@ def _system_faults(world: World, point: PointSpec, system: SystemSpec) -> Iterat
     for name, entry in point.context.items():
         yield from ((f"context.{name}", problem) for problem in _use_faults(world, system, entry.target, "read"))
     if cycle := _cycle(world, point):
-        yield "", f"would use itself: {' → '.join(cycle)}."
+        yield "", _("would use itself: %(cycle)s.") % {"cycle": " → ".join(cycle)}
     if point.approval and (namespace := world.spec("namespaces", system.namespace)):
         yield from (("approval.required", problem) for problem in approver_faults(namespace, point.approval.required))
 
@@ -105,7 +111,8 @@ def approver_faults(namespace: NamespaceSpec, required: int) -> Iterator[str]:
     if not namespace.approvers or required == 1:
         return
     if (named := people_named(namespace.approvers).count()) < required:
-        yield f"needs {required} approvers, but the namespace {namespace.name} names only {named}."
+        problem = _("needs %(required)s approvers, but the namespace %(name)s names only %(named)s.")
+        yield problem % {"required": required, "name": namespace.name, "named": named}
 
 
 def _use_faults(world: World, system: SystemSpec, target: str, strongest: str) -> Iterator[str]:
@@ -116,11 +123,14 @@ def _use_faults(world: World, system: SystemSpec, target: str, strongest: str) -
     home = world.spec("namespaces", world.namespace_of("reachpoints", {"system": used.system})) if used else None
     is_shared = home is not None and (home.name == system.namespace or system.namespace in home.shared_with)
     if used is None or (home and not is_shared and not world.actor.sees(home.name)):
-        yield f"there is no ReachPoint named {target} in {system.namespace}, or shared with it."
+        problem = _("there is no ReachPoint named %(target)s in %(namespace)s, or shared with it.")
+        yield problem % {"target": target, "namespace": system.namespace}
     elif home and not is_shared:
-        yield f"{target} is in {home.name}, which must consent: add {system.namespace} to its shared_with."
+        problem = _("%(target)s is in %(home)s, which must consent: add %(namespace)s to its shared_with.")
+        yield problem % {"target": target, "home": home.name, "namespace": system.namespace}
     elif STRENGTH.index(used.action) > STRENGTH.index(strongest):
-        yield f"{target} is a {used.action}, which cannot be used where the action is {strongest}."
+        problem = _("%(target)s is a %(action)s, which cannot be used where the action is %(strongest)s.")
+        yield problem % {"target": target, "action": used.action, "strongest": strongest}
 
 
 def steps_of(world: World, point: PointSpec) -> list[str]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from django.utils.translation import gettext_noop
+
 from apps.access.specs import AgentSpec, Grant, PolicySpec, RoleSpec
 from apps.bridge.projection import Tree, field_tree
 from apps.catalogue.manifest import SECTIONS
@@ -16,6 +18,7 @@ from apps.registry.specs import NamespaceSpec, PointSpec, Response, SystemSpec
 
 
 def widened(world: World, change: Change) -> list[str]:
+    """In English, since reviews and the ledger keep them; a page translates them."""
     kind = SECTIONS[change.section].spec
     old: Any = kind(**change.before) if change.before else None
     new: Any = kind(**change.after) if change.after else None
@@ -26,7 +29,7 @@ def widened(world: World, change: Change) -> list[str]:
     if change.section == "reachpoints":
         return list(_point(world, change, new))
     compare: Any = {"namespaces": _namespace, "systems": _system, "roles": _role, "agents": _agent}[change.section]
-    return [*compare(old, new), *(["a new secret"] if change.typed_secrets and old else [])]
+    return [*compare(old, new), *([gettext_noop("a new secret")] if change.typed_secrets and old else [])]
 
 
 def tightens(old: Document, new: Document, system: Document) -> bool:
@@ -40,30 +43,30 @@ def _point(world: World, change: Change, new: PointSpec) -> Iterator[str]:
         system = world.spec("systems", new.system)
         connector = connector_for(system.protocol)
         if new.action != "read" or connector.default_action(connector.Endpoint(**new.endpoint)) != "read":
-            yield "a new write"
+            yield gettext_noop("a new write")
         elif system.protocol != "http":
-            yield "a new statement"
+            yield gettext_noop("a new statement")
         if new.access.roles or new.access.scope:
-            yield "a wider grant"
+            yield gettext_noop("a wider grant")
         if any(_visibility_widened(system.response, new.response.over(system.response), None, new.output_schema)):
-            yield "more visible than its system's defaults"
+            yield gettext_noop("more visible than its system's defaults")
         return
     old = PointSpec(**change.published)
     if (old.system, old.endpoint, old.mapper) != (new.system, new.endpoint, new.mapper) or new.bind.keys() - old.bind:
-        yield "a changed address or statement"
+        yield gettext_noop("a changed address or statement")
     if old.action != new.action:
-        yield "a changed action"
+        yield gettext_noop("a changed action")
     if new.action != "read" and old.params_schema != new.params_schema:
-        yield "changed parameters of a write"
+        yield gettext_noop("changed parameters of a write")
     was, now = Shape(old.params_schema), Shape(new.params_schema)
     if new.action == "read" and (now.properties.keys() - was.properties or now.allows_more_keys > was.allows_more_keys):
-        yield "new parameters"
+        yield gettext_noop("new parameters")
     if new.action != "read":
         yield from _verdict_changed(old.response, new.response)
     if set(new.access.roles) - set(old.access.roles) or new.access.scope not in (None, old.access.scope):
-        yield "a wider grant"
+        yield gettext_noop("a wider grant")
     if new.action != "read" and new.status == "active" and (change.row.archived or change.row.status != "active"):
-        yield "a write goes live"
+        yield gettext_noop("a write goes live")
     yield from _guards_loosened(old, new, world.spec("systems", new.system).response)
     yield from _limits_loosened(old.limits, new.limits)
 
@@ -71,26 +74,26 @@ def _point(world: World, change: Change, new: PointSpec) -> Iterator[str]:
 def _verdict_changed(old: Response, new: Response) -> Iterator[str]:
     """A write that is wrongly judged to have failed is sent again."""
     if (old.error_when, old.unknown_when) != (new.error_when, new.unknown_when):
-        yield "a changed test of success"
+        yield gettext_noop("a changed test of success")
 
 
 def _guards_loosened(old: PointSpec, new: PointSpec, defaults: Response | None = None) -> Iterator[str]:
     was, now = old.approval, new.approval
     if was and (not now or now.required < was.required or now.when not in (None, was.when)):
-        yield "less approval"
+        yield gettext_noop("less approval")
     if old.budget and old.budget != new.budget:
-        yield "a changed budget"
+        yield gettext_noop("a changed budget")
     if old.bind.items() - new.bind.items():
-        yield "less binding"
+        yield gettext_noop("less binding")
     if any(new.context.get(name) != entry for name, entry in old.context.items()):
-        yield "changed context for its rules"
+        yield gettext_noop("changed context for its rules")
     if (new.may_resend, new.is_idempotent) > (
         old.may_resend,
         old.is_idempotent,
     ) or new.duplicate_window_s < old.duplicate_window_s:
-        yield "less protection against repeats"
+        yield gettext_noop("less protection against repeats")
     if set(old.sensitive_fields) - set(new.sensitive_fields):
-        yield "less masking in the ledger"
+        yield gettext_noop("less masking in the ledger")
     before, after = (point.response.over(defaults or Response()) for point in (old, new))
     yield from _visibility_widened(before, after, old.output_schema, new.output_schema)
 
@@ -99,13 +102,13 @@ def _visibility_widened(
     old: Response, new: Response, old_schema: Document | None, new_schema: Document | None
 ) -> Iterator[str]:
     if set(old.mask) - set(new.mask):
-        yield "less masking"
+        yield gettext_noop("less masking")
     if (old.select and old.select != new.select) or not _within(
         field_tree(new.fields, new_schema), field_tree(old.fields, old_schema)
     ):
-        yield "more fields visible"
+        yield gettext_noop("more fields visible")
     elif old.select != new.select and (old.mask or old.fields or old_schema):
-        yield "more fields visible"  # A selection can rename a field that was hidden.
+        yield gettext_noop("more fields visible")  # A selection can rename a field that was hidden.
 
 
 def _within(narrow: Tree, wide: Tree) -> bool:
@@ -120,24 +123,24 @@ def _limits_loosened(old: Any, new: Any) -> Iterator[str]:
         return count / seconds
 
     if any(was and (not (now := getattr(new, name)) or allowance(now) > allowance(was)) for name, was in old):
-        yield "a higher limit"
+        yield gettext_noop("a higher limit")
 
 
 def _namespace(old: NamespaceSpec | None, new: NamespaceSpec) -> Iterator[str]:
     if set(new.shared_with) - set(old.shared_with if old else ()):
-        yield "a wider grant"
+        yield gettext_noop("a wider grant")
     if any(channel not in (old.notify if old else ()) for channel in new.notify):
-        yield "a new address for notices"
+        yield gettext_noop("a new address for notices")
 
 
 def _system(old: SystemSpec | None, new: SystemSpec) -> Iterator[str]:
     if old is None:
-        yield "a new address"
+        yield gettext_noop("a new address")
         return
     if (old.address, old.options, old.namespace) != (new.address, new.options, new.namespace):
-        yield "a changed address"
+        yield gettext_noop("a changed address")
     if old.auth != new.auth:
-        yield "a changed credential"
+        yield gettext_noop("a changed credential")
     yield from _verdict_changed(old.response, new.response)
     yield from _visibility_widened(old.response, new.response, None, None)
     yield from _limits_loosened(old.limits, new.limits)
@@ -151,21 +154,21 @@ def _role(old: RoleSpec | None, new: RoleSpec) -> Iterator[str]:
         )
 
     if not all(map(is_covered, new.grants)) or set(new.scopes) - set(old.scopes if old else ()):
-        yield "a wider grant"
+        yield gettext_noop("a wider grant")
 
 
 def _agent(old: AgentSpec | None, new: AgentSpec) -> Iterator[str]:
     old = old or AgentSpec(name=new.name)
     if set(new.roles) - set(old.roles) or set(new.namespaces) - set(old.namespaces):
-        yield "a wider grant"
+        yield gettext_noop("a wider grant")
     if set(new.jwt_clients) - set(old.jwt_clients):
-        yield "a new way to sign in"
+        yield gettext_noop("a new way to sign in")
     if (old.mode, new.mode) == ("shadow", "live"):
-        yield "an agent goes live"
+        yield gettext_noop("an agent goes live")
     if old.requires_user and not new.requires_user:
-        yield "it may act for nobody"
+        yield gettext_noop("it may act for nobody")
     if new.webhook and new.webhook != old.webhook:
-        yield "a new address for results"
+        yield gettext_noop("a new address for results")
     yield from _limits_loosened(old.limits, new.limits)
 
 
@@ -175,4 +178,4 @@ def _policy(old: PolicySpec | None, new: PolicySpec | None) -> Iterator[str]:
         and old.mode == "enforce"
         and (new is None or new.model_copy(update={"message": old.message}).model_dump() != old.model_dump())
     ):
-        yield "a policy is changed or removed"
+        yield gettext_noop("a policy is changed or removed")

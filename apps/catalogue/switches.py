@@ -2,6 +2,9 @@
 
 import time
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
 from apps.access.people import Actor
 from apps.audit.changes import journal
 from apps.audit.models import Kind, Record
@@ -18,7 +21,8 @@ def _namespace_of(actor: Actor, section: str, name: str) -> str:
     field = SECTIONS[section].namespace_field
     found = visible_rows(actor, section).filter(name=name).values_list(field or "name", flat=True).first()
     if found is None:
-        raise ReachError(Code.NOT_FOUND, f"There is no {SECTIONS[section].noun} named {name}.")
+        problem = _("There is no %(noun)s named %(name)s.") % {"noun": _(SECTIONS[section].noun), "name": name}
+        raise ReachError(Code.NOT_FOUND, problem)
     return str(found) if field else ""
 
 
@@ -29,7 +33,8 @@ def _require_not_overruled(actor: Actor, name: str, off: str, on: str) -> None:
         if event.status == on:
             return
         if event.details.get("by_security"):
-            raise Forbidden(f"{event.actor} switched {name} off, so only security or an administrator can undo it.")
+            problem = _("%(actor)s switched %(name)s off, so only security or an administrator can undo it.")
+            raise Forbidden(problem % {"actor": event.actor, "name": name})
 
 
 def set_switch(actor: Actor, section: str, name: str, *, on: bool, reason: str = "") -> None:
@@ -45,7 +50,7 @@ def set_switch(actor: Actor, section: str, name: str, *, on: bool, reason: str =
 
 
 def set_writes(actor: Actor, *, on: bool, reason: str = "") -> None:
-    actor.require_oversight("switch all writes")
+    actor.require_oversight(gettext_noop("switch all writes"))
     with journal(actor.name) as book:
         Switch.objects.update_or_create(name=Switch.WRITES, defaults={"enabled": on, "revision": book.revise()})
         book.record(f"writes.switched_{'on' if on else 'off'}", "*", reason=reason)

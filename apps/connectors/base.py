@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from urllib.parse import urlsplit
 
+from django.utils.translation import gettext as _
+
 from apps.core.addresses import ForbiddenAddress, check_host
 from apps.core.call import Action, Request
 from apps.core.codec import Document
@@ -116,14 +118,15 @@ class Connector(ABC, Generic[EndpointT, PayloadT, RawT]):
         if cls.schemes:
             yield from (("url", problem) for problem in url_faults(system.url, cls.schemes))
         elif system.url:
-            yield "url", f"is not used by {system.protocol} systems."
+            yield "url", _("is not used by %(protocol)s systems.") % {"protocol": system.protocol}
         if system.auth and system.auth.type not in cls.auth_types:
-            yield "auth.type", f"must be one of: {', '.join(cls.auth_types) or 'none, for this protocol'}."
+            problem = _("must be one of: %(choices)s.")
+            yield "auth.type", problem % {"choices": ", ".join(cls.auth_types) or _("none, for this protocol")}
 
     @classmethod
     def point_faults(cls, point: PointSpec, endpoint: EndpointT) -> Iterator[Fault]:
         """A connector that supports `mapper` or `bind` overrides this."""
-        yield from ((key, "is not used by this protocol.") for key in ("mapper", "bind") if getattr(point, key))
+        yield from ((key, _("is not used by this protocol.")) for key in ("mapper", "bind") if getattr(point, key))
 
     @classmethod
     def default_action(cls, endpoint: EndpointT) -> Action:
@@ -190,18 +193,22 @@ AnyConnector = Connector[Any, Any, Any]
 def url_faults(url: str, schemes: tuple[str, ...] = ("http", "https")) -> Iterator[str]:
     try:
         parts = urlsplit(url)
-        host, _ = parts.hostname, parts.port
+        host, _port = parts.hostname, parts.port
         check_host(host or "")
-    except ForbiddenAddress as error:
-        yield f"is not allowed: {error}."
+    except ForbiddenAddress:
+        problem = _(
+            "is not allowed: %(host)s is a link-local, multicast or metadata address, which the gateway never dials."
+        )
+        yield problem % {"host": host}
     except ValueError:
-        yield "is not a URL: its host or port cannot be read."
+        yield _("is not a URL: its host or port cannot be read.")
     else:
         if parts.scheme not in schemes:
-            yield f"must be a URL that begins with {' or '.join(f'{s}://' for s in schemes)}."
+            problem = _("must be a URL that begins with %(schemes)s.")
+            yield problem % {"schemes": _(" or ").join(f"{s}://" for s in schemes)}
         elif any(character <= " " for character in url):
-            yield "must be a URL without spaces or line breaks; write a space as %20."
+            yield _("must be a URL without spaces or line breaks; write a space as %20.")
         elif not host and parts.scheme != "sqlite":
-            yield "must name a host."
+            yield _("must name a host.")
         elif parts.password is not None:
-            yield "must not hold a password; give it as a secret."
+            yield _("must not hold a password; give it as a secret.")

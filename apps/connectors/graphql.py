@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import graphql
+from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures
@@ -56,19 +57,20 @@ class GraphqlConnector(OverHttp[GraphqlEndpoint, HttpRequest, HttpResponse]):
         yield from placing_faults(point, "variables")
         yield from placeholder_faults(point, "endpoint.variables", endpoint.variables)
         if endpoint.operation is None or endpoint.kind == "subscription":
-            yield "endpoint.query", f"must be one query or one mutation.{_syntax_error(endpoint.query)}"
+            yield "endpoint.query", _("must be one query or one mutation.") + _syntax_error(endpoint.query)
             return
         if endpoint.kind == "mutation" and point.action == "read":
-            yield "action", "cannot be read for a mutation."
+            yield "action", _("cannot be read for a mutation.")
         declared = {node.variable.name.value: node for node in endpoint.operation.variable_definitions or ()}
         targets = (*point.mapper.values(), *point.bind)
         placed = {*endpoint.variables, *(target.removeprefix("variables.").partition(".")[0] for target in targets)}
         for name in sorted(placed - declared.keys()):
-            yield "endpoint.query", f"declares no variable ${name}.{nearest(name, declared)}"
+            yield "endpoint.query", _("declares no variable $%(name)s.") % {"name": name} + nearest(name, declared)
         known = placed | Shape(point.params_schema).properties.keys()
         for name, node in declared.items():
             if name not in known and not node.default_value:
-                yield "endpoint.query", f"has the variable ${name}, which is no parameter.{nearest(name, known)}"
+                problem = _("has the variable $%(name)s, which is no parameter.") % {"name": name}
+                yield "endpoint.query", problem + nearest(name, known)
 
     @classmethod
     def default_action(cls, endpoint: GraphqlEndpoint) -> Action:
@@ -117,5 +119,5 @@ def _syntax_error(source: str) -> str:
     except graphql.GraphQLError as error:
         return f" {error.message}"
     except RecursionError:
-        return " It is nested too deeply."
+        return _(" It is nested too deeply.")
     return ""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures, placing
@@ -70,7 +71,7 @@ class HostedConnector(OverHttp[HostedEndpoint, Document, HttpResponse]):
     def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
         yield from super().system_faults(system)
         if system.health:
-            yield "health", "is not used: a host sends heartbeats."
+            yield "health", _("is not used: a host sends heartbeats.")
 
     @classmethod
     def point_faults(cls, point: PointSpec, endpoint: HostedEndpoint) -> Iterator[Fault]:

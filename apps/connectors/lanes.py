@@ -13,6 +13,8 @@ from ipaddress import ip_address
 from typing import Generic, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from django.utils.translation import gettext as _
+
 from apps.connectors import failures
 from apps.connectors.base import Fault
 from apps.connectors.failures import Effect, SystemFailure
@@ -201,6 +203,6 @@ def login(system: SystemSpec, secret: str) -> tuple[str, str]:
 def login_faults(system: SystemSpec) -> Iterator[Fault]:
     if system.auth:
         unused = sorted(system.auth.model_fields_set - {"type", "secret", "username"})
-        yield from ((f"auth.{key}", "is not used by this protocol.") for key in unused)
+        yield from ((f"auth.{key}", _("is not used by this protocol.")) for key in unused)
     if system.health and system.health.path:
-        yield "health.path", "is not used by this protocol; the check opens a connection."
+        yield "health.path", _("is not used by this protocol; the check opens a connection.")

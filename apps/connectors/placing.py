@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from apps.connectors.base import Fault, Invocation
 from apps.connectors.templates import PLACEHOLDER, fill, placeholders
 from apps.core import codec
@@ -40,12 +42,16 @@ def placeholder_faults(point: PointSpec, where: str, template: Any) -> Iterator[
     known = Shape(point.params_schema).properties
     for name in sorted(set(placeholders(template))):
         if name not in known and name.partition(".")[0] not in known:
-            yield where, f"the placeholder {{{name}}} has no parameter.{nearest(name, known)}"
+            yield where, _("the placeholder {%(name)s} has no parameter.") % {"name": name} + nearest(name, known)
 
 
 def placing_faults(point: PointSpec, place: str) -> Iterator[Fault]:
     shape = Shape(point.params_schema)
     for name in point.mapper:
         if not ({name, name.partition(".")[0]} & shape.properties.keys() or shape.allows_more_keys):
-            yield f"mapper.{name}", f"is not a parameter.{nearest(name, shape.properties)}"
-    yield from ((f"bind.{key}", f"must begin with {place}.") for key in point.bind if not key.startswith(f"{place}."))
+            yield f"mapper.{name}", _("is not a parameter.") + nearest(name, shape.properties)
+    yield from (
+        (f"bind.{key}", _("must begin with %(place)s.") % {"place": place})
+        for key in point.bind
+        if not key.startswith(f"{place}.")
+    )

@@ -30,7 +30,8 @@ from apps.core.params import Parameters
 from apps.registry.specs import NO_PARAMETERS, PointSpec, SystemSpec
 
 if not (settings.configured or os.environ.get("DJANGO_SETTINGS_MODULE")):
-    settings.configure(SECRET_KEY=new_id(), REACH_MAX_AGENT_DEPTH=3, REACH_MAX_NESTING=64)
+    # Translating a fault would need Django's apps to be loaded.
+    settings.configure(SECRET_KEY=new_id(), USE_I18N=False, REACH_MAX_AGENT_DEPTH=3, REACH_MAX_NESTING=64)
 
 REPLY_LIMIT = 256 * 1024  # The reply limit while the kit runs.
 SECRET = "kit-secret-0123456789"

@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterator
 from typing import Annotated
 
+from django.utils.translation import gettext as _
 from pydantic import AfterValidator, Field
 
 from apps.connectors import failures
@@ -14,7 +15,7 @@ from apps.core.specs import Spec
 
 def _absolute(path: str) -> str:
     if path and (not path.startswith("/") or "\0" in path):
-        raise ValueError("must be an absolute path on the gateway's machine")
+        raise ValueError(_("must be an absolute path on the gateway's machine"))
     return path
 
 
@@ -32,9 +33,9 @@ class TlsOptions(Spec):
 
     def tls_faults(self, *, uses_tls: bool) -> Iterator[Fault]:
         if self.client_key_file and not self.client_cert_file:
-            yield "options.client_key_file", "needs client_cert_file."
+            yield "options.client_key_file", _("needs client_cert_file.")
         if self.files and not uses_tls:
-            yield "options", "name certificates, but the url does not use TLS."
+            yield "options", _("name certificates, but the url does not use TLS.")
 
     def context(self, *, also_public_authorities: bool = False) -> ssl.SSLContext:
         """It reads files, so it blocks."""

@@ -8,7 +8,7 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
-from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
@@ -42,7 +42,7 @@ def approval_card(actor: Actor, approval: Approval) -> Card:
     votes = list(approval.votes.all())
     barred = decisions.why_not_approve(actor, approval.call)
     if any(vote.approver == actor.name for vote in votes):
-        barred = gettext_noop("You have already approved this; it needs someone else too.")
+        barred = gettext("You have already approved this; it needs someone else too.")
     return {**_call_card(approval.call), "approval": approval, "votes": votes, "barred": barred}
 
 

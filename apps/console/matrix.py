@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from apps.access import policies
 from apps.access.grants import is_granted, roles_of
@@ -36,7 +37,7 @@ class Cell:
 
 @page
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
-    actor.require_oversight("see who can reach what")
+    actor.require_oversight(gettext_noop("see who can reach what"))
     asked = {key: request.GET.get(key, "").strip() for key in ("agent", "point", "namespace")}
     points = ReachPoint.objects.current().exclude(status=ReachPoint.Status.DRAFT).filter(name__contains=asked["point"])
     if asked["namespace"]:
@@ -82,7 +83,7 @@ def _grid(points: list[ReachPoint], agents: list[AgentSpec], since_us: int) -> l
 def revoke(request: HttpRequest, actor: Actor) -> HttpResponse:
     """Takes a role from the agent; or, since a role may open much else, denies it just the one point."""
     require_post(request)
-    actor.require_oversight("revoke access")
+    actor.require_oversight(gettext_noop("revoke access"))
     agent = Agent.objects.current().filter(name=request.POST.get("agent", "")).first()
     if agent is None:
         raise not_found()

@@ -66,7 +66,6 @@ def whole_number(text: str | None) -> int:
 
 
 def refusal(request: HttpRequest, error: ReachError) -> HttpResponse:
-    error.message = _(error.message)
     if is_htmx(request):
         return render(request, "console/parts/refusal.html", {"error": error}, status=error.code.http)
     if request.method == "POST" and error.code not in (Code.PERMISSION_DENIED, Code.NOT_FOUND):

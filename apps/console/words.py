@@ -1,7 +1,6 @@
 """The gateway's own terms, as a page says them."""
 
 from django.utils.translation import gettext_lazy as _
-from django.utils.translation import gettext_noop
 
 ACTIONS = {"read": _("Read"), "write": _("Write"), "execute": _("Execute")}
 
@@ -64,43 +63,3 @@ STAGES = {
     "summary": _("Summary"),
     "mask": _("Mask"),
 }
-
-# The catalogue says these in English, since the API and the command line say them too.
-TRANSLATED_WHEN_SHOWN = [
-    gettext_noop("is required."),
-    gettext_noop("must be letters, digits, dots, dashes and underscores, beginning with a letter or a digit."),
-    gettext_noop("must be lower-case words joined by . and _, such as ticket.query."),
-    gettext_noop("must be a ReachPoint's name, in which * matches anything."),
-    gettext_noop("must begin with one /. The host belongs in the system's url."),
-    gettext_noop("no secret is stored for this address. A new address needs the secret again."),
-    gettext_noop("This was asked for on your behalf, so someone else must approve it."),
-    gettext_noop("This request has already been decided, or has expired."),
-    gettext_noop("You have already approved this; it needs someone else too."),
-    gettext_noop("Nobody but an administrator passes their own change."),
-    gettext_noop("a new address"),
-    gettext_noop("a changed address"),
-    gettext_noop("a changed credential"),
-    gettext_noop("a new secret"),
-    gettext_noop("a new write"),
-    gettext_noop("a new statement"),
-    gettext_noop("a wider grant"),
-    gettext_noop("more visible than its system's defaults"),
-    gettext_noop("a changed address or statement"),
-    gettext_noop("a changed action"),
-    gettext_noop("changed parameters of a write"),
-    gettext_noop("a write goes live"),
-    gettext_noop("less approval"),
-    gettext_noop("a changed budget"),
-    gettext_noop("less binding"),
-    gettext_noop("changed context for its rules"),
-    gettext_noop("less protection against repeats"),
-    gettext_noop("less masking in the ledger"),
-    gettext_noop("less masking"),
-    gettext_noop("more fields visible"),
-    gettext_noop("a higher limit"),
-    gettext_noop("a new address for notices"),
-    gettext_noop("a new address for results"),
-    gettext_noop("an agent goes live"),
-    gettext_noop("it may act for nobody"),
-    gettext_noop("a policy is changed or removed"),
-]

@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import cel
+from django.utils.translation import gettext as _
 
 from apps.core import codec
 from apps.core.names import nearest
@@ -88,16 +89,18 @@ class Rule:
 
     def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
         found = [
-            f"names the unknown variable {name}.{nearest(name, variables)} Available: {', '.join(variables)}."
+            _("names the unknown variable %(name)s.%(hint)s Available: %(choices)s.")
+            % {"name": name, "hint": nearest(name, variables), "choices": ", ".join(variables)}
             for name in sorted(self.variables - set(variables))
         ]
         found += [
-            f"calls the unknown function {name}.{nearest(name, _FUNCTIONS)}"
+            _("calls the unknown function %(name)s.") % {"name": name} + nearest(name, _FUNCTIONS)
             for name in self._program.functions()
             if name.isalnum() and name not in _FUNCTIONS
         ]
         found += [
-            f"names {variable}.{field}, which does not exist.{nearest(field, known)}"
+            _("names %(variable)s.%(field)s, which does not exist.") % {"variable": variable, "field": field}
+            + nearest(field, known)
             for variable, known in fields.items()
             for field in sorted(self.fields_of(variable) - set(known))
         ]
@@ -138,11 +141,11 @@ def rule(source: str) -> Rule:
 def rule_faults(source: str, variables: Collection[str] = CALL_VARIABLES, **fields: Collection[str]) -> list[str]:
     """`fields` gives the known fields of further variables, such as `params`."""
     if len(source) > MAX_LENGTH:
-        return [f"is longer than {MAX_LENGTH} characters."]
+        return [_("is longer than %(most)s characters.") % {"most": MAX_LENGTH}]
     try:
         return rule(source).faults(variables, FIXED_FIELDS | fields)
     except ValueError as error:
-        return [f"is not a CEL expression: {' '.join(str(error).split())[:300]}"]
+        return [_("is not a CEL expression: %(reason)s") % {"reason": " ".join(str(error).split())[:300]}]
 
 
 def clock(timezone: str, at: datetime | None = None) -> dict[str, Any]:

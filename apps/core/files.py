@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from apps.core import codec
 from apps.core.errors import Code, Invalid, ReachError
@@ -44,15 +45,18 @@ def read_document(content: bytes, source: str) -> Any:
             document = _read_yaml(content, source)  # JSON is YAML too, and this parser's errors name the line.
         codec.encode(document)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        problem = f"{error.problem}{context}.{_likely_cause(content, line)}"
-        raise Invalid([(f"{source}, line {line}", problem)]) from None
+        line, context = error.problem_mark.line + 1 if error.problem_mark else 1, ""
+        if mark := error.context_mark:
+            context = _(" (%(context)s, from line %(line)s)") % {"context": error.context, "line": mark.line + 1}
+        # The parser's own words are English, so a translation says what kind of fault this is.
+        problem = _("%(problem)s%(context)s.") % {"problem": error.problem, "context": context}
+        raise _on_line(source, line, problem + _likely_cause(content, line)) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise Invalid([(f"{source}, line {line}", f"is not UTF-8 or UTF-16 text: {error.reason}.")]) from None
+        raise _on_line(source, line, _("is not UTF-8 or UTF-16 text: %(reason)s.") % {"reason": error.reason}) from None
     except (yaml.YAMLError, UnicodeError) as error:
-        raise Invalid([(source, f"is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}")]) from None
+        problem = _("is not UTF-8 or UTF-16 text: %(reason)s") % {"reason": str(error).splitlines()[0]}
+        raise Invalid([(source, problem)]) from None
     except RecursionError:
         raise _too_deep(source) from None
     if codec.deeper_than(document, MAX_DEPTH):
@@ -60,14 +64,18 @@ def read_document(content: bytes, source: str) -> Any:
     return document
 
 
+def _on_line(source: str, line: int, problem: str) -> Invalid:
+    return Invalid([(_("%(source)s, line %(line)s") % {"source": source, "line": line}, problem)])
+
+
 def _likely_cause(content: bytes, line: int) -> str:
     """The parser's own words do not name these."""
     nearby = content.splitlines()[max(line - 2, 0) : line]
     if nearby and nearby[-1].startswith(b"```"):
-        return " Remove the Markdown fence."
+        return _(" Remove the Markdown fence.")
     if nearby and nearby[-1].lstrip(b" ").startswith(b"\t") and not content.lstrip().startswith((b"{", b"[")):
-        return " Indent with spaces, not tabs."
-    return " There is a no-break space on this line or the one before." if b"\xc2\xa0" in b"".join(nearby) else ""
+        return _(" Indent with spaces, not tabs.")
+    return _(" There is a no-break space on this line or the one before.") if b"\xc2\xa0" in b"".join(nearby) else ""
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -92,7 +100,7 @@ def _read_yaml(content: bytes, source: str) -> Any:
     root = yaml.compose(content, _Loader)
     if root is None:
         return None
-    _check_size(_expanded_size(root, {}), source, " once its aliases are expanded")
+    _check_size(_expanded_size(root, {}), source, is_expanded=True)
     return _value(root)
 
 
@@ -125,8 +133,8 @@ def _value(node: yaml.Node) -> Any:
             case "str" | "timestamp" | "binary" | "merge":
                 return node.value
     except ValueError:
-        raise _at(node, "this is not a number that can be read") from None
-    raise _at(node, f"the tag {node.tag} is not supported; put the value in quotes if it is text")
+        raise _at(node, _("this is not a number that can be read")) from None
+    raise _at(node, _("the tag %(tag)s is not supported; put the value in quotes if it is text") % {"tag": node.tag})
 
 
 def _mapping(node: yaml.MappingNode) -> dict[str, Any]:
@@ -134,14 +142,14 @@ def _mapping(node: yaml.MappingNode) -> dict[str, Any]:
     own: dict[str, Any] = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
-            raise _at(key, "a key must be text; put a value that begins with { or [ in quotes")
+            raise _at(key, _("a key must be text; put a value that begins with { or [ in quotes"))
         if key.tag == f"{_TAG}merge":
             for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 if not isinstance(base, yaml.MappingNode):
-                    raise _at(key, "<< takes a mapping or a list of mappings")
+                    raise _at(key, _("<< takes a mapping or a list of mappings"))
                 merged = _mapping(base) | merged
         elif key.value in own:
-            raise _at(key, f"the key {key.value} is repeated")
+            raise _at(key, _("the key %(key)s is repeated") % {"key": key.value})
         else:
             own[key.value] = _value(value)
     return merged | own
@@ -151,14 +159,22 @@ def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def _check_size(size: int, source: str, when: str = "") -> None:
+def _check_size(size: int, source: str, *, is_expanded: bool = False) -> None:
     if size > settings.REACH_MAX_FILE_BYTES:
         limit = f"{settings.REACH_MAX_FILE_BYTES / 2**20:g} MiB"
-        raise ReachError(Code.TOO_LARGE, f"{source} is larger than {limit}{when} (REACH_MAX_FILE_BYTES).")
+        if is_expanded:
+            problem = _("%(source)s is larger than %(limit)s once its aliases are expanded (REACH_MAX_FILE_BYTES).")
+        else:
+            problem = _("%(source)s is larger than %(limit)s (REACH_MAX_FILE_BYTES).")
+        raise ReachError(Code.TOO_LARGE, problem % {"source": source, "limit": limit})
 
 
 def _too_deep(source: str) -> ReachError:
-    return ReachError(Code.TOO_LARGE, f"{source} is nested more than {MAX_DEPTH} levels deep, or contains itself.")
+    return ReachError(
+        Code.TOO_LARGE,
+        _("%(source)s is nested more than %(most)s levels deep, or contains itself.")
+        % {"source": source, "most": MAX_DEPTH},
+    )
 
 
 class _Dumper(yaml.CSafeDumper):

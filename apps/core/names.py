@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from django.utils.translation import gettext as _
+
 POINT_NAME = r"^[a-z][a-z0-9_]*(\.[a-z0-9_]+)*$"
 MAX_NAME_LENGTH = 64
 BUILT_IN_TOOLS = frozenset({"reach_status", "reach_search", "reach_call"})
@@ -20,7 +22,7 @@ def matches(name: str, pattern: str) -> bool:
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that names the closest choice; or nothing."""
     found = difflib.get_close_matches(word[:100].lower(), by_lower := {c.lower(): c for c in choices}, n=1, cutoff=0.6)
-    return f" Did you mean {by_lower[found[0]]}?" if found else ""
+    return _(" Did you mean %(name)s?") % {"name": by_lower[found[0]]} if found else ""
 
 
 def vendor_name(name: str, *, suffixed: bool = False) -> str:

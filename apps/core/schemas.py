@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import jsonschema
 import jsonschema_rs
 import referencing
+from django.utils.translation import gettext as _
 
 from apps.core.codec import Document
 
@@ -73,7 +74,8 @@ def resolve(root: Document, reference: str) -> Any:
 
 def schema_faults(schema: Document) -> list[str]:
     remote = [
-        f"has the $ref {node['$ref']}, outside the schema. Nothing is fetched: copy its target into $defs."
+        _("has the $ref %(ref)s, outside the schema. Nothing is fetched: copy its target into $defs.")
+        % {"ref": node["$ref"]}
         for node in subschemas(schema)
         if isinstance(node.get("$ref"), str) and not node["$ref"].startswith("#")
     ]
@@ -83,7 +85,9 @@ def schema_faults(schema: Document) -> list[str]:
         compile_schema(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         # Compiling stops at the first fault; the meta-schema finds them all.
-        return _meta_schema_faults(schema) or [f"is not a valid JSON Schema: {str(error).splitlines()[0]}"]
+        return _meta_schema_faults(schema) or [
+            _("is not a valid JSON Schema: %(reason)s") % {"reason": str(error).splitlines()[0]}
+        ]
     return []
 
 
@@ -94,7 +98,8 @@ def _meta_schema_faults(schema: Document) -> list[str]:
     errors = draft(draft.META_SCHEMA, registry=referencing.Registry()).iter_errors(schema)
     causes = (jsonschema.exceptions.best_match([error]) for error in errors)
     faults = (
-        f"is not a valid JSON Schema at {'.'.join(map(str, cause.absolute_path)) or 'its top'}: {_reason(cause)}"
+        _("is not a valid JSON Schema at %(place)s: %(reason)s")
+        % {"place": ".".join(map(str, cause.absolute_path)) or _("its top"), "reason": _reason(cause)}
         for cause in causes
     )
     return list(dict.fromkeys(faults))
@@ -104,7 +109,7 @@ def _reason(cause: jsonschema.ValidationError) -> str:
     """The meta-schema's own words for the two commonest slips do not say what to write."""
     match list(cause.absolute_path)[-1:], cause.instance:
         case ["type"], str(name) if cause.validator == "anyOf":
-            return f"{name!r} is not one of {', '.join(_TYPES)}."
+            return _("%(name)s is not one of %(choices)s.") % {"name": repr(name), "choices": ", ".join(_TYPES)}
         case ["required"], bool():
-            return "list the names beside `properties` instead, as in required: [ticket_id]."
+            return _("list the names beside `properties` instead, as in required: [ticket_id].")
     return cause.message

@@ -1,8 +1,11 @@
 """The base of every declaration, and its faults in a person's words."""
 
 import re
+from collections import defaultdict
 from typing import Annotated, Any, TypeVar, get_args
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, gettext_noop
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
@@ -12,18 +15,19 @@ from apps.core.names import MAX_NAME_LENGTH, POINT_NAME, nearest
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
 TARGET = r"^[a-z0-9_.*]+$"
 _PATTERN_WORDS = {
-    NAME: "must be letters, digits, dots, dashes and underscores, beginning with a letter or a digit",
-    POINT_NAME: "must be lower-case words joined by . and _, such as ticket.query",
-    TARGET: "must be a ReachPoint's name, in which * matches anything",
+    NAME: gettext_lazy("must be letters, digits, dots, dashes and underscores, beginning with a letter or a digit."),
+    POINT_NAME: gettext_lazy("must be lower-case words joined by . and _, such as ticket.query."),
+    TARGET: gettext_lazy("must be a ReachPoint's name, in which * matches anything."),
 }
 _PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
 def parse_rate(rate: str) -> tuple[int, int]:
     """`120/minute` as (120, 60)."""
-    count, _, period = (part.strip() for part in rate.partition("/"))
+    count, _slash, period = (part.strip() for part in rate.partition("/"))
     if not count.isdecimal() or int(count) < 1 or period not in _PERIODS:
-        raise ValueError(f"must be a count above 0 per {', '.join(_PERIODS)}, such as 120/minute")
+        problem = _("must be a count above 0 per %(periods)s, such as 120/minute") % {"periods": ", ".join(_PERIODS)}
+        raise ValueError(problem)
     return int(count), _PERIODS[period]
 
 
@@ -34,7 +38,7 @@ def _checked_rate(rate: str) -> str:
 
 def _number_only(value: Any) -> Any:
     if isinstance(value, bool):  # Pydantic would read `timeout_ms: true` as one millisecond.
-        raise ValueError("must be a number, not true or false")
+        raise ValueError(_("must be a number, not true or false"))
     return value
 
 
@@ -82,14 +86,50 @@ def _describe(kind: type[Spec], fault: ErrorDetails) -> str:
     # A value is never repeated here: it may be a secret in the wrong place.
     if fault["type"] == "extra_forbidden":
         known = _keys_at(kind, fault["loc"][:-1])
-        return f"is not a known key.{nearest(str(fault['loc'][-1]), known) or ' Known: ' + ', '.join(known) + '.'}"
+        hint = nearest(str(fault["loc"][-1]), known) or _(" Known: %(keys)s.") % {"keys": ", ".join(known)}
+        return _("is not a known key.") + hint
     if fault["type"] == "missing":
-        return "is required."
+        return _("is required.")
     if fault["type"] in ("model_type", "dict_type"):
-        return "must be a mapping of keys to values."
+        return _("must be a mapping of keys to values.")
     if fault["type"] == "string_pattern_mismatch" and fault["ctx"]["pattern"] in _PATTERN_WORDS:
-        return f"{_PATTERN_WORDS[fault['ctx']['pattern']]}."
-    return re.sub(r"^(Input|String|List|Dictionary) should", "must", fault["msg"].removeprefix("Value error, ")) + "."
+        return str(_PATTERN_WORDS[fault["ctx"]["pattern"]])
+    if fault["type"] == "value_error":  # From one of our validators, which has translated it.
+        return _("%(problem)s.") % {"problem": fault["msg"].removeprefix("Value error, ")}
+    return _translated(re.sub(r"^(Input|String|List|Dictionary) should", "must", fault["msg"]) + ".", fault)
+
+
+def _translated(english: str, fault: ErrorDetails) -> str:
+    """Pydantic's common messages are known by their text, so one that it rewords only stays English."""
+    common = (
+        gettext_noop("must be %(expected)s."),
+        gettext_noop("must be a valid string."),
+        gettext_noop("must be a valid list."),
+        gettext_noop("must be a valid boolean."),
+        gettext_noop("must be a valid boolean, unable to interpret input."),
+        gettext_noop("must be a valid integer."),
+        gettext_noop("must be a valid integer, got a number with a fractional part."),
+        gettext_noop("must be a valid integer, unable to parse string as an integer."),
+        gettext_noop("must be a valid number."),
+        gettext_noop("must be a valid number, unable to parse string as a number."),
+        gettext_noop("must be a finite number."),
+        gettext_noop("must be greater than %(gt)s."),
+        gettext_noop("must be greater than or equal to %(ge)s."),
+        gettext_noop("must be less than or equal to %(le)s."),
+        gettext_noop("must have at least 1 character."),
+        gettext_noop("must have at most %(max_length)s characters."),
+        gettext_noop("must have at least 1 item after validation, not 0."),
+        gettext_noop("must have at most %(max_length)s items after validation, not %(actual_length)s."),
+        gettext_noop("Value should have at least 1 item after validation, not 0."),
+        gettext_noop("Value should have at most %(max_length)s items after validation, not %(actual_length)s."),
+        gettext_noop("must match pattern '%(pattern)s'."),
+    )
+    values: defaultdict[str, str] = defaultdict(str)
+    for name, value in fault.get("ctx", {}).items():
+        values[name] = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    template = next((template for template in common if template % values == english), None)
+    values["expected"] = values["expected"].replace("' or '", f"'{_(' or ')}'")
+    return _(template) % values if template else english
 
 
 def _keys_at(kind: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from apps.access.people import Actor
 from apps.audit.changes import journal
@@ -39,21 +40,20 @@ def gist(intent: str) -> str:
 def prepare(actor: Actor, rows: Sequence[tuple[str, str, str, object]]) -> list[Taught]:
     """Checks (place, point, intent, params) rows, all at once, and masks each intent as the ledger would."""
     points = ReachPoint.objects.current().select_related("system__namespace")
-    named = points.in_bulk({point for _, point, _, _ in rows}, field_name="name")
+    named = points.in_bulk({point for _place, point, _intent, _params in rows}, field_name="name")
     faults, taught = [], []
     for place, name, intent, params in rows:
         point = named.get(name)
         if point is None or not actor.owns(point.system.namespace.name):
-            faults.append(
-                (
-                    place,
-                    f"there is no ReachPoint named {name[:100]}{'' if actor.is_administrator else ' that you own'}.",
-                )
-            )
+            if actor.is_administrator:
+                problem = _("there is no ReachPoint named %(name)s.")
+            else:
+                problem = _("there is no ReachPoint named %(name)s that you own.")
+            faults.append((place, problem % {"name": name[:100]}))
             continue
         masked = tidy(for_ledger({"intent": intent}, point.spec.get("sensitive_fields", ()), params)["intent"])
         if not masked.replace(MASK, "").strip():
-            faults.append((place, "the intent is empty once its sensitive values are masked."))
+            faults.append((place, _("the intent is empty once its sensitive values are masked.")))
         taught.append((name, masked))
     if faults:
         raise Invalid(faults[:50])
@@ -102,7 +102,7 @@ def forget(actor: Actor, ids: Iterable[int]) -> int:
     with journal(actor.name) as book:
         rows = list(owned(actor).filter(id__in=wanted))
         if Lesson.objects.filter(id__in=wanted).count() > len(rows):
-            raise Forbidden("Only an owner of the ReachPoint may delete what was learned about it.")
+            raise Forbidden(_("Only an owner of the ReachPoint may delete what was learned about it."))
         _delete(rows)
         for point in sorted({row.point for row in rows}):
             book.record("routing.forgotten", point, intents=sum(row.point == point for row in rows))
@@ -149,7 +149,7 @@ class Overheard:
         if time.monotonic() > self._recheck_at:
             self._settled, self._recheck_at = set(), time.monotonic() + RECHECK_S
         tried = 0
-        for _ in range(len(self._waiting)):
+        for _turn in range(len(self._waiting)):
             agent, point, said = self._waiting.popleft()
             intent = tidy(said)
             lesson = (agent, point, gist(intent))

@@ -14,7 +14,7 @@ from apps.console.editing.specs import shape_of
 from apps.registry.specs import Auth
 
 ROOT = Path(settings.ASSETS)
-MARKERS = {"_", "gettext", "gettext_lazy", "gettext_noop", "ngettext", "ngettext_lazy"}
+MARKERS = {"_", "gettext", "gettext_lazy", "gettext_noop", "ngettext", "ngettext_lazy", "Message"}
 # The parts of Unfold that the console's pages include.
 UNFOLD_TEMPLATES = ("helpers/account_links.html", "helpers/theme_switch*.html")
 _IN_TEMPLATE = re.compile(r"""(?:gettext|_)\(u?('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")""")
@@ -23,7 +23,7 @@ _IN_TEMPLATE = re.compile(r"""(?:gettext|_)\(u?('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\]
 def in_code():
     for path in (ROOT / "apps").rglob("*.py"):
         source = path.read_text()
-        for node in ast.walk(ast.parse(source)) if "gettext" in source else ():
+        for node in ast.walk(ast.parse(source)) if "gettext" in source or "Message(" in source else ():
             is_marked = isinstance(node, ast.Call) and getattr(node.func, "id", "") in MARKERS
             if is_marked and isinstance(node.args[0], ast.Constant):
                 yield node.args[0].value

@@ -29,6 +29,11 @@ def test_the_compiled_translations_are_the_written_ones_and_keep_their_placehold
         assert set(PLACEHOLDER.findall(english)) == set(PLACEHOLDER.findall(chinese)), english
 
 
+def test_every_risk_is_marked():
+    source = (strings.ROOT / "apps/catalogue/risks.py").read_text()
+    assert re.findall(r'yield f?".*', source) == []
+
+
 def test_the_browser_or_the_menu_chooses_the_language(visit):
     li = visit("li")
     assert "待办" in li.client.get("/admin/inbox/", headers={"Accept-Language": "zh-CN"}).text

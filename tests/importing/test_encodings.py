@@ -164,7 +164,7 @@ def test_a_label_cannot_climb_the_path(schema, value):
 def test_an_exploded_object_with_no_named_keys_is_left_out_and_says_so():
     [optional] = offer_of(getting(parameter("any", schema={"type": "object"}))).operations
     assert optional.point["params_schema"]["properties"] == {}
-    assert "any is an object whose keys are not named" in optional.notes[0]
+    assert "any is an object whose keys are not named" in optional.english_notes[0]
     [required] = offer_of(getting(parameter("any", schema={"type": "object"}, required=True))).skipped
     assert "could set any key" in required.reason
 

@@ -106,7 +106,7 @@ def test_a_schema_past_the_limit_is_cut_at_its_far_end_and_says_so():
     assert len(codec.encode(found.point)) < 300_000
     assert not accepts(found.point["params_schema"], {"next": {"next": {"size": "big"}}})
     assert found.point["sensitive_fields"] == ["pin"]
-    assert "too large to hold whole" in found.notes[0]
+    assert "too large to hold whole" in found.english_notes[0]
 
 
 def test_alternatives_are_flat_and_keep_their_rules():

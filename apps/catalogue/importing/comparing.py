@@ -12,6 +12,7 @@ from apps.catalogue.models import Baseline
 from apps.catalogue.world import World
 from apps.core import crypto
 from apps.core.codec import Document
+from apps.core.messages import Message
 from apps.registry.models import ReachPoint
 from apps.registry.specs import Response
 
@@ -75,7 +76,7 @@ class Item:
         seen = self.baseline
         if seen is None or self.stated is None:
             return not (seen and seen.is_gone)
-        now = [self.stated, self.operation.notes, self.operation.key]
+        now = [self.stated, self.operation.english_notes, self.operation.key]
         return seen.is_gone or not is_same([seen.document, seen.notes, seen.operation], now)
 
     @property
@@ -84,11 +85,22 @@ class Item:
 
     @property
     def notes(self) -> list[str]:
+        return list(map(str, self.messages))
+
+    @property
+    def messages(self) -> list[Message]:
         notes = list(self.operation.notes)
         if self.state != REMOVED and self.overruled:
-            notes.append(f"The source differs from the owner's edit, which stays, at: {', '.join(self.overruled)}.")
+            notes.append(
+                Message(
+                    "The source differs from the owner's edit, which stays, at: %(places)s.",
+                    places=", ".join(self.overruled),
+                )
+            )
         if self.state == CHANGED and self.has_owners_draft:
-            notes.append("It has an unpublished edit, which takes in this change. Publish it from its own page.")
+            notes.append(
+                Message("It has an unpublished edit, which takes in this change. Publish it from its own page.")
+            )
         return notes
 
 

@@ -4,11 +4,14 @@ import re
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.importing.offers import Offer, Operation
 from apps.catalogue.importing.wording import has_other_scripts, marked, slug
 from apps.connectors.base import url_faults
 from apps.core.codec import Document
 from apps.core.errors import Invalid
+from apps.core.messages import Message
 from apps.core.names import MAX_NAME_LENGTH, POINT_NAME
 from apps.core.specs import Spec, Text, parse
 from apps.registry.specs import PointSpec, RetryPolicy, Url, Word
@@ -44,12 +47,14 @@ def is_declaration(document: Any) -> bool:
 
 def read_declarations(document: Any, source: str, url: str) -> Offer:
     """One, or a list. `url` is the system's address, if that is already settled."""
-    offer = Offer("declaration", auth_hint="The secret is the service token.")
+    offer = Offer("declaration", auth_hint=_("The secret is the service token."))
     for index, stated in enumerate(document if isinstance(document, list) else [document]):
-        place = f"{source}: tool {index + 1}" if isinstance(document, list) else source
         try:
             offer.operations.append(_operation(stated, offer, url.rstrip("/")))
         except Invalid as error:
+            place = source
+            if isinstance(document, list):
+                place = _("%(source)s: tool %(number)s") % {"source": source, "number": index + 1}
             raise Invalid((f"{place}: {key}" if key else place, problem) for key, problem in error.faults) from None
     return offer
 
@@ -62,9 +67,8 @@ def _operation(stated: Any, offer: Offer, url: str) -> Operation:
     parts = urlsplit(tool.endpoint.url)
     origin = tool.endpoint.url[: len(f"{parts.scheme}://{parts.netloc}")]
     if offer.url not in ("", origin):
-        raise Invalid(
-            [("endpoint.url", f"is at {origin}, and an earlier tool at {offer.url}. A system has one address.")]
-        )
+        problem = _("is at %(origin)s, and an earlier tool at %(url)s. A system has one address.")
+        raise Invalid([("endpoint.url", problem % {"origin": origin, "url": offer.url})])
     base = url if url and tool.endpoint.url.startswith(f"{url}/") else origin
     path, method = "/" + tool.endpoint.url.removeprefix(base).removeprefix("/"), tool.endpoint.method.upper()
     offer.url, offer.auth = origin, {"type": "bearer"} if tool.auth.type == "service_token" else offer.auth
@@ -82,7 +86,9 @@ def _operation(stated: Any, offer: Offer, url: str) -> Operation:
     document = {key: value for key, value in (point | shared).items() if value is not None}
     if tool.auth.scope and isinstance(document["access"], dict):
         document["access"] = {"scope": tool.auth.scope, **document["access"]}
-    notes = [f"It is declared at {origin}, and will be sent to {url}."] if url not in ("", base) else []
+    notes = []
+    if url not in ("", base):
+        notes.append(Message("It is declared at %(origin)s, and will be sent to %(url)s.", origin=origin, url=url))
     return Operation(tool.name, document, method, path, notes=notes)
 
 

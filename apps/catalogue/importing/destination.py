@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from django.utils.translation import gettext as _
+
 from apps.access.people import Actor
 from apps.catalogue.importing.offers import Offer
 from apps.catalogue.importing.wording import shortened
@@ -25,15 +27,17 @@ class Destination:
     def row(self) -> System | None:
         """The system, if it exists. Raises if this person may not import into it."""
         if not self.actor.owns(self.namespace):
-            raise Forbidden(f"You do not own the namespace {self.namespace}.")
+            raise Forbidden(_("You do not own the namespace %(namespace)s.") % {"namespace": self.namespace})
         row = System.objects.current().filter(name=self.system).first()
         if row and (home := row.spec["namespace"]) != self.namespace:
-            raise Invalid(
-                [("system", f"{self.system} belongs to {home if self.actor.sees(home) else 'another namespace'}.")]
-            )
+            home = home if self.actor.sees(home) else _("another namespace")
+            raise Invalid([("system", _("%(system)s belongs to %(home)s.") % {"system": self.system, "home": home})])
         if row and self.url and self.url.rstrip("/") != row.spec.get("url", "").rstrip("/"):
-            problem = f"{self.system} is at {row.spec.get('url')}, and an import never moves a system."
-            raise Invalid([("url", f"{problem} Leave the URL out, or change the system first.")])
+            problem = _(
+                "%(system)s is at %(url)s, and an import never moves a system. "
+                "Leave the URL out, or change the system first."
+            )
+            raise Invalid([("url", problem % {"system": self.system, "url": row.spec.get("url")})])
         return row
 
     @property
@@ -47,15 +51,17 @@ class Destination:
     def system_for(self, offer: Offer) -> Document:
         """An existing system stays as it is, but for a first secret."""
         if self.row and self.row.protocol != offer.protocol:
-            raise Invalid([("system", f"{self.system} speaks {self.row.protocol}, and this needs {offer.protocol}.")])
+            names = {"system": self.system, "has": self.row.protocol, "needs": offer.protocol}
+            raise Invalid([("system", _("%(system)s speaks %(has)s, and this needs %(needs)s.") % names)])
         if not (self.row or self.url or offer.url):
-            raise Invalid([("url", "is required, since the source does not state a whole address.")])
+            raise Invalid([("url", _("is required, since the source does not state a whole address."))])
         system: Document = self.row.as_entry() if self.row else self._new_system(offer)
         if not self.secret:
             return system
         auth = system.get("auth") or offer.auth or {"type": "bearer"}
         if auth.get("secret", NOT_ATTACHED) not in (NOT_ATTACHED, self.secret):
-            raise Invalid([("secret", f"{self.system} already has one, and an import never replaces it.")])
+            problem = _("%(system)s already has one, and an import never replaces it.") % {"system": self.system}
+            raise Invalid([("secret", problem)])
         return {**system, "auth": {**auth, "secret": self.secret}}
 
     def _new_system(self, offer: Offer) -> Document:

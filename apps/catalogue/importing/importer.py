@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from django.utils.translation import gettext as _
+
 from apps.audit.changes import Journal
 from apps.catalogue.changes import Report, apply
 from apps.catalogue.importing.comparing import ADDED, CHANGED, REMOVED, UNCHANGED, Item, compare
@@ -81,7 +83,7 @@ class Import:
     def _skip(self, error: Invalid, by_place: dict[str, Item]) -> set[str]:
         reasons, others = defaultdict(list), []
         for place, problem in error.faults:
-            entry, _, inside = place.partition("]")
+            entry, _bracket, inside = place.partition("]")
             if f"{entry}]" in by_place and self.offer.is_complete:
                 reasons[f"{entry}]"].append(f"{inside.removeprefix('.')} {problem}".strip())
             else:
@@ -121,9 +123,10 @@ class Import:
             return
         stored = ReachPoint.objects.filter(pk=item.row.pk)
         if edit_token(stored.first()) != edit_token(item.row):
-            raise Conflict(f"{item.name} was changed by someone else during the import. Nothing was saved.")
+            problem = _("%(name)s was changed by someone else during the import. Nothing was saved.")
+            raise Conflict(problem % {"name": item.name})
         stored.update(draft=draft)
-        paths = [path for path, _, _ in item.differences]
+        paths = [path for path, _old, _new in item.differences]
         book.record("reachpoint.drafted", item.name, namespace=self.destination.namespace, differences=paths)
 
     def _baseline(self, item: Item, *, waits: bool) -> Baseline:
@@ -138,7 +141,7 @@ class Import:
             operation=item.operation.key,
             point=item.name,
             document=item.stated,
-            notes=item.operation.notes,
+            notes=item.operation.english_notes,
             earlier=item.published_from if waits and (item.state == CHANGED or item.has_owners_draft) else None,
             version=item.row.version if item.row else 0,
             draft_mark=crypto.fingerprint(item.merged) if is_own_draft else "",

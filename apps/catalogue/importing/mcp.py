@@ -6,6 +6,8 @@ from copy import deepcopy
 from typing import Any
 
 import jsonschema_rs
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from apps.catalogue.importing import wording
 from apps.catalogue.importing.destination import Destination
@@ -21,25 +23,28 @@ from apps.core.codec import Document
 from apps.core.errors import Code, Invalid, ReachError
 from apps.core.files import MAX_DEPTH
 from apps.core.masking import Keys, masked
+from apps.core.messages import Message
 from apps.core.schemas import compile_schema, schema_faults, subschemas
 from apps.registry.secrets import SecretMissing, reveal
 from apps.registry.specs import NO_PARAMETERS, SystemSpec
 
 PATIENCE_S = 120
 _HINTS = {
-    "readOnlyHint": ("only reads", "may change things"),
-    "destructiveHint": ("may destroy data", "only adds"),
-    "idempotentHint": ("is safe to repeat", "is not safe to repeat"),
-    "openWorldHint": ("reaches outside its own system", "stays within its own system"),
+    "readOnlyHint": (Message("only reads"), Message("may change things")),
+    "destructiveHint": (Message("may destroy data"), Message("only adds")),
+    "idempotentHint": (Message("is safe to repeat"), Message("is not safe to repeat")),
+    "openWorldHint": (Message("reaches outside its own system"), Message("stays within its own system")),
 }
 
 
 def fetch_tools(destination: Destination) -> list[Document]:
     if not destination.row:
         if not destination.url:
-            problem = f"there is no system named {destination.system}. Give a file, or an MCP server's URL."
+            problem = _("there is no system named %(system)s. Give a file, or an MCP server's URL.") % {
+                "system": destination.system
+            }
             raise Invalid([("system", problem)])
-        destination.actor.require_administrator("connect to an address that security has not seen")
+        destination.actor.require_administrator(gettext_noop("connect to an address that security has not seen"))
     blank = Offer("mcp", protocol="mcp")
     planned = make_plan(
         destination.actor, destination.entries_for(blank)
@@ -49,7 +54,8 @@ def fetch_tools(destination: Destination) -> list[Document]:
     try:
         secret = next((reveal(f"systems/{spec.name}", credential) for credential in spec.credentials()), "")
     except SecretMissing as error:
-        raise ReachError(Code.UPSTREAM_DENIED, f"The tools of {spec.name} cannot be listed: {error}.") from None
+        problem = _("The tools of %(name)s cannot be listed: %(error)s.") % {"name": spec.name, "error": error}
+        raise ReachError(Code.UPSTREAM_DENIED, problem) from None
     return asyncio.run(_list_tools(McpConnector(spec, secret)))
 
 
@@ -57,8 +63,9 @@ async def _list_tools(connector: McpConnector) -> list[Document]:
     try:
         tools = await asyncio.wait_for(connector.list_tools(), PATIENCE_S)
     except (SystemFailure, TimeoutError) as failure:
-        why = failure.message if isinstance(failure, SystemFailure) else f"It took more than {PATIENCE_S} s."
-        message = f"The tools of {connector.system.name} cannot be listed. {connector.secrets.hide(why)}"
+        too_slow = _("It took more than %(seconds)s s.") % {"seconds": PATIENCE_S}
+        why = connector.secrets.hide(failure.message if isinstance(failure, SystemFailure) else too_slow)
+        message = _("The tools of %(name)s cannot be listed. %(why)s") % {"name": connector.system.name, "why": why}
         raise ReachError(Code.UNAVAILABLE, message) from None
     finally:
         await connector.close()
@@ -71,7 +78,7 @@ def read_tools(tools: list[Document], system: str) -> Offer:
     for index, tool in enumerate(tools):
         name = text_of(tool.get("name"))
         if problem := _problem(tool, is_repeated=name in seen):
-            offer.skipped.append(Skipped(name or f"tool {index + 1}", problem))
+            offer.skipped.append(Skipped(name or _("tool %(number)s") % {"number": index + 1}, problem))
         else:
             offer.operations.append(_operation(name, tool, system))
         seen.add(name)
@@ -81,10 +88,12 @@ def read_tools(tools: list[Document], system: str) -> Offer:
 
 def _problem(tool: Document, *, is_repeated: bool) -> str:
     if not text_of(tool.get("name")):
-        return "It has no name."
+        return _("It has no name.")
     if is_repeated:
-        return "The server lists this name twice; the first is taken."
-    return f"It is nested more than {MAX_DEPTH} levels deep." if codec.deeper_than(tool, MAX_DEPTH) else ""
+        return _("The server lists this name twice; the first is taken.")
+    if codec.deeper_than(tool, MAX_DEPTH):
+        return _("It is nested more than %(most)s levels deep.") % {"most": MAX_DEPTH}
+    return ""
 
 
 def _operation(name: str, tool: Document, system: str) -> Operation:
@@ -102,7 +111,7 @@ def _operation(name: str, tool: Document, system: str) -> Operation:
         "sensitive_fields": sorted(_sensitive([parameters, output])),
     }
     hints = [words[not annotations[key]] for key, words in _HINTS.items() if isinstance(annotations.get(key), bool)]
-    notes = [f"The server says that it {', '.join(hints)}."] if hints else []
+    notes = [Message("The server says that it %(hints)s.", hints=hints)] if hints else []
     return Operation(name, {key: value for key, value in point.items() if value}, notes=notes)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from apps.core.codec import Document
+from apps.core.messages import Message
 
 
 class Unsupported(Exception):
@@ -16,7 +17,11 @@ class Operation:
     method: str | None = None
     path: str | None = None
     group: str = ""
-    notes: list[str] = field(default_factory=list)  # For the reviewer.
+    notes: list[Message] = field(default_factory=list)  # For the reviewer. Baselines and the ledger keep them.
+
+    @property
+    def english_notes(self) -> list[str]:
+        return list(map(str, self.notes))
 
 
 @dataclass(frozen=True)

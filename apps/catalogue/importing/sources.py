@@ -1,5 +1,7 @@
 """Tells what kind of file is being imported."""
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.importing.declarations import is_declaration, read_declarations
 from apps.catalogue.importing.destination import Destination
 from apps.catalogue.importing.offers import Offer
@@ -19,6 +21,8 @@ def read_offer(content: bytes, source: str, destination: Destination) -> Offer:
     if is_declaration(document):
         return read_declarations(document, source, address)
     if keys & SECTIONS.keys():
-        raise Invalid([(source, "is a manifest. Use: agent-reach apply")])
-    problem = "is neither an OpenAPI document (with `openapi` or `swagger`) nor a tool declaration (with `endpoint`)."
-    raise Invalid([(source, "is empty." if document is None else problem)])
+        raise Invalid([(source, _("is a manifest. Use: agent-reach apply"))])
+    problem = _(
+        "is neither an OpenAPI document (with `openapi` or `swagger`) nor a tool declaration (with `endpoint`)."
+    )
+    raise Invalid([(source, _("is empty.") if document is None else problem)])

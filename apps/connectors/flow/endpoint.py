@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated
 
+from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors.base import Fault
@@ -53,13 +54,13 @@ def flow_faults(point: PointSpec, flow: FlowEndpoint) -> Iterator[Fault]:
 
     for index, (declared, stage) in enumerate(zip(flow.steps, flow.stages, strict=True)):
         if declared.parallel and declared.model_fields_set != {"parallel"}:
-            yield f"endpoint.steps.{index}", "is either one step or `parallel`, not both."
+            yield f"endpoint.steps.{index}", _("is either one step or `parallel`, not both.")
         for number, step in enumerate(stage):
             place = f"endpoint.steps.{index}" + (f".parallel.{number}" if declared.parallel else "")
             if not (step.name and step.target):
-                yield place, "needs a name and a target."
+                yield place, _("needs a name and a target.")
             elif step.name in (*earlier, *(other.name for other in stage[:number])):
-                yield f"{place}.name", f"there is already a step named {step.name}."
+                yield f"{place}.name", _("there is already a step named %(name)s.") % {"name": step.name}
             if step.when:
                 yield from faults_of(f"{place}.when", step.when)
             for param, source in step.params.items():
@@ -68,4 +69,4 @@ def flow_faults(point: PointSpec, flow: FlowEndpoint) -> Iterator[Fault]:
     for name, source in flow.output.items():
         yield from faults_of(f"endpoint.output.{name}", source)
     if len(flow.every_step) > MOST_STEPS:
-        yield "endpoint.steps", f"may hold at most {MOST_STEPS} steps."
+        yield "endpoint.steps", _("may hold at most %(most)s steps.") % {"most": MOST_STEPS}

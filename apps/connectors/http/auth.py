@@ -3,6 +3,8 @@
 from base64 import b64encode
 from collections.abc import Iterator
 
+from django.utils.translation import gettext as _
+
 from apps.connectors.base import Fault, url_faults
 from apps.connectors.http import signing
 from apps.connectors.http.endpoint import HEADER_NAME
@@ -20,17 +22,17 @@ KEYS = {
 
 def auth_faults(auth: Auth) -> Iterator[Fault]:
     if auth.type == "api_key" and auth.header and auth.query:
-        yield "auth", "an API key goes in a header or in the query, not in both."
+        yield "auth", _("an API key goes in a header or in the query, not in both.")
     if auth.header and not HEADER_NAME.fullmatch(auth.header):
-        yield "auth.header", "is not a header name."
+        yield "auth.header", _("is not a header name.")
     if auth.type == "oauth2":
         yield from (("auth.token_url", problem) for problem in url_faults(auth.token_url))
         if not auth.client_id:
-            yield "auth.client_id", "is required."
+            yield "auth.client_id", _("is required.")
     if auth.type == "hmac" and auth.scheme not in signing.schemes():
-        yield "auth.scheme", f"must be one of: {', '.join(signing.schemes())}."
+        yield "auth.scheme", _("must be one of: %(choices)s.") % {"choices": ", ".join(signing.schemes())}
     for key in sorted(auth.model_fields_set - {"type", "secret", *KEYS[auth.type]}):
-        yield f"auth.{key}", f"is not used by {auth.type}."
+        yield f"auth.{key}", _("is not used by %(type)s.") % {"type": auth.type}
 
 
 def basic_token(username: str, secret: str) -> str:

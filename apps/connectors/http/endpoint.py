@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, unquote
 
+from django.utils.translation import gettext as _
 from pydantic import BeforeValidator, Field
 
 from apps.connectors.base import Fault
@@ -95,19 +96,20 @@ class HttpEndpoint(Spec):
 
 def header_faults(name: str, value: str = "") -> Iterator[str]:
     if not HEADER_NAME.fullmatch(name):
-        yield f"{name!r} is not a header name."
+        yield _("%(name)s is not a header name.") % {"name": repr(name)}
     elif name.lower() in RESERVED_HEADERS:
-        yield f"the {name} header is set by the gateway; a credential belongs in the system's auth."
+        problem = _("the %(name)s header is set by the gateway; a credential belongs in the system's auth.")
+        yield problem % {"name": name}
     if CONTROL_CHARACTER.search(value):
-        yield "a header cannot hold a line break or a control character."
+        yield _("a header cannot hold a line break or a control character.")
 
 
 def path_faults(path: str) -> Iterator[str]:
     literal = PLACEHOLDER.sub("x", path.partition("?")[0])
     if not path.startswith("/") or path.startswith("//"):
-        yield "must begin with one /. The host belongs in the system's url."
+        yield _("must begin with one /. The host belongs in the system's url.")
     if {".", ".."} & set(unquote(literal).split("/")) or re.search(r"[{}#\\\x00-\x1f]", literal):
-        yield "must not hold a . or .. segment, a #, a backslash or an unmatched brace."
+        yield _("must not hold a . or .. segment, a #, a backslash or an unmatched brace.")
 
 
 def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]:
@@ -123,7 +125,7 @@ def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]
         for name in (name for name, value in fixed.items() if looks_secret(name) and not any(placeholders(value))):
             yield (
                 f"endpoint.{part}.{name}",
-                "looks like a credential, which would be exported. Put it in the system's auth.",
+                _("looks like a credential, which would be exported. Put it in the system's auth."),
             )
 
     yield from _encoding_faults(endpoint)
@@ -135,37 +137,39 @@ def endpoint_faults(point: PointSpec, endpoint: HttpEndpoint) -> Iterator[Fault]
     ]:
         place, name = endpoint.destination(target)
         if section == "mapper" and not (is_parameter(key) or shape.allows_more_keys):
-            yield f"mapper.{key}", f"is not a parameter.{nearest(key, shape.properties)}"
+            yield f"mapper.{key}", _("is not a parameter.") + nearest(key, shape.properties)
         if section == "bind" and (place, name) != tuple(target.split(".", 1)):
-            yield f"bind.{key}", "must begin with path., query., header., cookie. or body."
+            yield f"bind.{key}", _("must begin with path., query., header., cookie. or body.")
         elif place == "header":
             yield from ((f"{section}.{key}", problem) for problem in header_faults(name))
         elif place == "cookie" and not HEADER_NAME.fullmatch(name):
-            yield f"{section}.{key}", f"{name!r} is not a cookie's name."
+            yield f"{section}.{key}", _("%(name)s is not a cookie's name.") % {"name": repr(name)}
         elif place == "body" and (endpoint.body_as == "none" or (name and endpoint.body_as in ("text", "file"))):
-            yield f"{section}.{key}", f"has no place in a body that is sent as {endpoint.body_as}."
+            problem = _("has no place in a body that is sent as %(body_as)s.") % {"body_as": endpoint.body_as}
+            yield f"{section}.{key}", problem
         elif place == "path" and name not in in_path:
-            yield f"{section}.{key}", f"the path has no placeholder {{{name}}}."
+            yield f"{section}.{key}", _("the path has no placeholder {%(name)s}.") % {"name": name}
         elif place == "path":
             filled.add(name)
     for name in sorted(endpoint.templated - filled):
         if not is_parameter(name):
             where = "endpoint.path" if name in in_path else "endpoint"
-            yield where, f"the placeholder {{{name}}} has no parameter.{nearest(name, shape.properties)}"
+            problem = _("the placeholder {%(name)s} has no parameter.") % {"name": name}
+            yield where, problem + nearest(name, shape.properties)
 
 
 def _encoding_faults(endpoint: HttpEndpoint) -> Iterator[Fault]:
     if endpoint.body_as == "none" and endpoint.body is not None:
-        yield "endpoint.body", "is never sent, since body_as is none."
+        yield "endpoint.body", _("is never sent, since body_as is none.")
     for target, encoding in endpoint.encoding.items():
-        (place, _, name), where = target.partition("."), f"endpoint.encoding.{target}"
+        (place, _dot, name), where = target.partition("."), f"endpoint.encoding.{target}"
         if place not in STYLES or not name:
-            yield where, "must begin with path., query., header., cookie. or body."
+            yield where, _("must begin with path., query., header., cookie. or body.")
         elif encoding.style not in STYLES[place]:
-            yield where, f"its style must be one of {', '.join(STYLES[place])}."
+            yield where, _("its style must be one of %(choices)s.") % {"choices": ", ".join(STYLES[place])}
         elif place == "body" and endpoint.body_as not in ("form", "multipart"):
-            yield where, "needs body_as: form or multipart."
+            yield where, _("needs body_as: form or multipart.")
         elif encoding.style == "file" and endpoint.body_as != "multipart":
-            yield where, "a file needs body_as: multipart."
+            yield where, _("a file needs body_as: multipart.")
         elif encoding.media_type and not MEDIA_TYPE.fullmatch(encoding.media_type):
-            yield where, "its media_type must be one such as image/png."
+            yield where, _("its media_type must be one such as image/png.")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import jmespath
+from django.utils.translation import gettext as _
 from yarl import URL
 
 from apps.connectors import failures
@@ -30,11 +31,11 @@ Call = Invocation[HttpEndpoint]
 
 def job_faults(point: PointSpec, job: Job) -> Iterator[Fault]:
     if bool(job.id) != bool(job.path) or (job.result_path and not job.id):
-        yield "endpoint.job", "needs both id and path; or neither, nor result_path, to follow the Location header."
+        yield "endpoint.job", _("needs both id and path; or neither, nor result_path, to follow the Location header.")
     try:
         jmespath.compile(job.id or "id")
     except jmespath.exceptions.JMESPathError:
-        yield "endpoint.job.id", "is not a JMESPath expression."
+        yield "endpoint.job.id", _("is not a JMESPath expression.")
     provided = {"job", *(key.removeprefix("path.") for key in point.bind)}
     for key in ("path", "result_path"):
         if path := getattr(job, key):
@@ -42,7 +43,7 @@ def job_faults(point: PointSpec, job: Job) -> Iterator[Fault]:
             others = [f"{{{name}}}" for name in placeholders(path) if name not in provided]
             yield from placeholder_faults(point, f"endpoint.job.{key}", others)
             if "job" not in placeholders(path):
-                yield f"endpoint.job.{key}", "must place the job's id, as {job}."
+                yield f"endpoint.job.{key}", _("must place the job's id, as {job}.")
     for key in ("done_when", "failed_when"):
         if source := getattr(job, key):
             yield from ((f"endpoint.job.{key}", problem) for problem in rule_faults(source, REPLY_VARIABLES))

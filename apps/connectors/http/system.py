@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from django.utils.translation import gettext as _
+
 from apps.connectors import failures
 from apps.connectors.base import HEALTH_TIMEOUT_S as HEALTH_TIMEOUT_S
 from apps.connectors.base import Connector, EndpointT, Fault, PayloadT, RawT
@@ -53,7 +55,7 @@ class OverHttp(Connector[EndpointT, PayloadT, RawT]):
     def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
         yield from super().system_faults(system)
         if any(looks_secret(name) for name, _ in parse_qsl(system.url.partition("?")[2])):
-            yield "url", "must not hold a credential; use auth with type api_key and query."
+            yield "url", _("must not hold a credential; use auth with type api_key and query.")
         if system.auth:
             yield from credentials.auth_faults(system.auth)
         if system.health and system.health.path:

@@ -2,6 +2,7 @@ import asyncio
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures, placing
@@ -49,14 +50,14 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
         if not _is_stdio(system):
             yield from super().system_faults(system)
             return
-        yield from ((key, "is not used by a stdio server.") for key in ("auth", "options") if getattr(system, key))
+        yield from ((key, _("is not used by a stdio server.")) for key in ("auth", "options") if getattr(system, key))
         try:
             listed, name = listed_programs(), system.url.removeprefix(STDIO).rstrip("/")
         except ReachError as error:
             yield "url", error.message
         else:
             if name not in listed:
-                yield "url", f"names no server in the operator's REACH_MCP_SERVERS file.{nearest(name, listed)}"
+                yield "url", _("names no server in the operator's REACH_MCP_SERVERS file.") + nearest(name, listed)
 
     @classmethod
     def point_faults(cls, point: PointSpec, endpoint: McpEndpoint) -> Iterator[Fault]:
@@ -89,7 +90,7 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
         """Every tool as the server declares it: `name`, `inputSchema` and so on. Raises SystemFailure."""
         tools: list[Document] = []
         cursor = None
-        for _ in range(MOST_PAGES):
+        for _page in range(MOST_PAGES):
             page = await self._page(cursor, OPENING_PATIENCE_S)
             tools += (tool for tool in page["tools"] if isinstance(tool, dict))
             if not (cursor := page.get("nextCursor")):

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures
@@ -48,7 +49,7 @@ def listed_programs() -> dict[str, Program]:
     try:
         content = Path(path).expanduser().read_bytes()
     except OSError as error:
-        raise Invalid([("REACH_MCP_SERVERS", f"cannot be read: {error.strerror}.")]) from None
+        raise Invalid([("REACH_MCP_SERVERS", _("cannot be read: %(reason)s.") % {"reason": error.strerror})]) from None
     return parse(Programs, read_document(content, "REACH_MCP_SERVERS"), "REACH_MCP_SERVERS").servers
 
 

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
+from django.utils.translation import gettext as _
+
 from apps.connectors import failures
 from apps.connectors.base import HEALTH_TIMEOUT_S, Connector, Fault, Invocation, Reply
 from apps.connectors.lanes import Lane, login_faults
@@ -36,11 +38,11 @@ class QueueConnector(Connector[QueueEndpoint, Document, str]):
             return
         place = Place.of(system.url)
         if "?" in system.url:
-            yield "url", "cannot carry options."
+            yield "url", _("cannot carry options.")
         if place.is_redis and not place.section.isdecimal():
-            yield "url", "must end with the database's number."
+            yield "url", _("must end with the database's number.")
         if place.is_the_gateways():
-            yield "url", OWN_BROKER
+            yield "url", str(OWN_BROKER)
         yield from login_faults(system)
         yield from QueueOptions(**system.options).tls_faults(uses_tls=place.uses_tls)
 
@@ -51,12 +53,15 @@ class QueueConnector(Connector[QueueEndpoint, Document, str]):
     @classmethod
     def point_faults(cls, point: PointSpec, endpoint: QueueEndpoint) -> Iterator[Fault]:
         if bool(endpoint.queue) == bool(endpoint.exchange) or (endpoint.queue and endpoint.routing_key):
-            yield "endpoint", "needs either a queue, or an exchange with its routing_key."
+            yield "endpoint", _("needs either a queue, or an exchange with its routing_key.")
         destination = [endpoint.queue, endpoint.exchange, endpoint.routing_key]
         if set(placeholders(destination)) & Shape(point.params_schema).properties.keys():
-            yield "endpoint", "a parameter cannot choose where a message goes. Declare one ReachPoint for each place."
+            yield (
+                "endpoint",
+                _("a parameter cannot choose where a message goes. Declare one ReachPoint for each place."),
+            )
         if point.action == "read":
-            yield "action", "cannot be read: publishing is a write."
+            yield "action", _("cannot be read: publishing is a write.")
         yield from placeholder_faults(point, "endpoint.message", endpoint.message)
         yield from placing_faults(point, "message")
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
+from django.utils.translation import gettext_lazy
 from pydantic import Field
 
 from apps.connectors.lanes import is_same_host
@@ -13,7 +14,7 @@ from apps.core.codec import Document
 from apps.core.specs import NUMBER, Spec
 
 PORTS = {"amqp": 5672, "amqps": 5671, "redis": 6379, "rediss": 6379}
-OWN_BROKER = "is the gateway's own Redis database or broker. Use another database number or virtual host."
+OWN_BROKER = gettext_lazy("is the gateway's own Redis database or broker. Use another database number or virtual host.")
 
 
 class QueueEndpoint(Spec):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures
@@ -23,6 +24,7 @@ from apps.connectors.sql.sqlite import Sqlite
 from apps.connectors.sql.statement import DIALECTS, Query, Statement, statement
 from apps.connectors.tls import TlsOptions
 from apps.core.call import Action
+from apps.core.messages import Message
 from apps.core.names import nearest
 from apps.core.shapes import Shape
 from apps.core.specs import NUMBER, Spec, Text
@@ -83,11 +85,15 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
         for name, value in parse_qsl(parts.query, keep_blank_values=True):
             if kind is Sqlite or value not in URL_OPTIONS.get(name, ()):
                 modes = ", ".join(URL_OPTIONS["sslmode"])
-                yield "url", f"cannot carry the option {name}. Only a server's sslmode can be set, to one of: {modes}."
+                yield (
+                    "url",
+                    _("cannot carry the option %(name)s. Only a server's sslmode can be set, to one of: %(modes)s.")
+                    % {"name": name, "modes": modes},
+                )
         if not address.database:
-            yield "url", "must end with the database's name."
+            yield "url", _("must end with the database's name.")
         if kind is not Sqlite and not address.user:  # A driver would sign in as whoever runs the gateway.
-            yield "url", "must name the database's user, as in postgresql://reader@host/shop."
+            yield "url", _("must name the database's user, as in postgresql://reader@host/shop.")
         yield from login_faults(system)
         yield from address.tls.tls_faults(uses_tls=kind is not Sqlite and address.sslmode not in ("disable", "prefer"))
         yield from kind.address_faults(address)
@@ -101,7 +107,7 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
         yield from placing_faults(point, "sql")
         # Dialects differ in how they quote. The system's own reading is checked again on each call.
         readings = (list(_statement_faults(point, statement(endpoint.statement, dialect))) for dialect in DIALECTS)
-        yield from min(readings, key=len)
+        yield from ((place, problem.translated) for place, problem in min(readings, key=len))
 
     @classmethod
     def default_action(cls, endpoint: SqlEndpoint) -> Action:
@@ -157,15 +163,18 @@ def _address(system: SystemSpec, secret: str = "") -> Address:
     return Address(parts.hostname or "", parts.port, unquote(parts.path[1:]), *login(system, secret), sslmode, tls)
 
 
-def _statement_faults(point: PointSpec, read: Statement) -> Iterator[Fault]:
+def _statement_faults(point: PointSpec, read: Statement) -> Iterator[tuple[str, Message]]:
     yield from (("endpoint.statement", problem) for problem in read.faults)
     bound = {key.removeprefix("sql.") for key in point.bind}
     mapped = {target.removeprefix("sql.") for target in point.mapper.values()}
     known = (Shape(point.params_schema).properties.keys() - point.mapper.keys()) | bound | mapped
     for name in sorted(read.names - known):
-        yield "endpoint.statement", f"names :{name}, which is no parameter.{nearest(name, known)}"
+        yield (
+            "endpoint.statement",
+            Message("names :%(name)s, which is no parameter.%(hint)s", name=name, hint=nearest(name, known)),
+        )
     for name in sorted((bound | mapped) - read.names):
-        yield "bind" if name in bound else "mapper", f"the statement has no :{name}."
+        yield "bind" if name in bound else "mapper", Message("the statement has no :%(name)s.", name=name)
     for name in sorted(bound):
         if any(part.names - bound for part in read.optional_parts_with(name)):
-            yield f"bind.sql.{name}", "stands in an [[ optional part ]], so an agent could leave it out."
+            yield f"bind.sql.{name}", Message("stands in an [[ optional part ]], so an agent could leave it out.")

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from django.utils.translation import gettext_lazy
+
 from apps.connectors import failures
 from apps.connectors.base import Fault
 from apps.connectors.failures import Effect, SystemFailure
@@ -17,7 +19,7 @@ from apps.core.errors import Code
 
 # Whatever name, proxy or replica it is reached by, a gateway's store has these tables.
 STORE_TABLES = "('audit_head', 'registry_reachpoint', 'calls_call')"
-OWN_STORE = "is the gateway's own store, which no ReachPoint may read or write."
+OWN_STORE = gettext_lazy("is the gateway's own store, which no ReachPoint may read or write.")
 
 
 @dataclass(frozen=True)

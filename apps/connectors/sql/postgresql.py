@@ -88,7 +88,7 @@ class PostgreSql(Database):
         store: Any = getattr(settings, "DATABASES", {}).get("default", {})
         is_alike = (address.database, address.port or PORT) == (store.get("NAME"), int(store.get("PORT") or PORT))
         if is_alike and is_same_host(address.host, store.get("HOST") or "localhost"):
-            yield "url", OWN_STORE
+            yield "url", str(OWN_STORE)
 
     def start(self, job: Job, seconds: float) -> None:
         if not self._is_checked:

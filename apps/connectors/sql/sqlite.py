@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from apps.connectors import failures
 from apps.connectors.base import Fault
@@ -34,11 +35,11 @@ class Sqlite(Database):
     @classmethod
     def address_faults(cls, address: Address) -> Iterator[Fault]:
         if address.host or not address.database.startswith("/") or "\0" in address.database:
-            yield "url", "must name an absolute path, with four slashes: sqlite:////var/data/shop.db."
+            yield "url", _("must name an absolute path, with four slashes: sqlite:////var/data/shop.db.")
             return
         store = str(getattr(settings, "DATABASES", {}).get("default", {}).get("NAME", ""))
         if store and os.path.realpath(address.database) == os.path.realpath(store):
-            yield "url", OWN_STORE
+            yield "url", str(OWN_STORE)
 
     def start(self, job: Job, seconds: float) -> None:
         self.send(f"pragma busy_timeout = {math.ceil(seconds * 1000)}")

@@ -12,6 +12,7 @@ from apps.connectors.sql.moments import in_zone
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import bad_params
+from apps.core.messages import Message
 
 LONGEST_LIST = 10_000
 # Others could end the transaction, change the session for later calls, or open files.
@@ -93,16 +94,16 @@ class Query:
 class Statement:
     def __init__(self, source: str, dialect: Dialect) -> None:
         self._dialect, self.parts = dialect, [Part(False)]
-        self.faults: list[str] = []
+        self.faults: list[Message] = []  # Not translated here: a statement is cached, and agents read these too.
         blank = rf"(?>\s|{dialect.comment})"
         first_word = re.match(rf"(?s)(?:{blank}|\()*+(\w*)", source)
         self.verb = first_word[1].lower() if first_word else ""
         if self.verb not in VERBS:
-            self.faults.append(f"must begin with one of: {', '.join(VERBS)}.")
+            self.faults.append(Message("must begin with one of: %(verbs)s.", verbs=", ".join(VERBS)))
         code = re.sub(rf"(?is){dialect.quoted}|{dialect.comment}", " ", source)
         self.gives_rows = _gives_rows(code)
         if re.search(r"(?i)into\s+(outfile|dumpfile)\b", code):  # A read-only transaction permits it.
-            self.faults.append("may not write a file.")
+            self.faults.append(Message("may not write a file."))
         tokens = (
             rf"(?is){dialect.quoted}|{dialect.comment}"
             rf"|\b(?P<not>not\s+)?in\s*(?:\(\s*:(?P<list>{_NAME})\s*\)|:(?P<bare_list>{_NAME}))"
@@ -116,9 +117,9 @@ class Statement:
             position = found.end()
         self.parts[-1].pieces.append(source[position:])
         if self.parts[-1].is_optional:
-            self.faults.append("has a [[ without its ]].")
+            self.faults.append(Message("has a [[ without its ]]."))
         if any(part.is_optional and not part.names for part in self.parts):
-            self.faults.append("has a [[ optional part ]] that names no parameter.")
+            self.faults.append(Message("has a [[ optional part ]] that names no parameter."))
 
     def _take(self, found: re.Match[str]) -> None:
         part = self.parts[-1]
@@ -133,18 +134,24 @@ class Statement:
             else:
                 part.pieces.append(Slot(name, "value"))
         elif found["open"] and part.is_optional:
-            self.faults.append("has one [[ optional part ]] inside another.")
+            self.faults.append(Message("has one [[ optional part ]] inside another."))
         elif found["open"] or (found["close"] and part.is_optional):
             self.parts.append(Part(bool(found["open"])))
         elif found["second"]:
-            self.faults.append("must be one statement. For several, use a procedure or a flow.")
+            self.faults.append(Message("must be one statement. For several, use a procedure or a flow."))
         elif found["foreign"]:
-            self.faults.append("must write its parameters as :name.")
+            self.faults.append(Message("must write its parameters as :name."))
         elif not found["end"]:
             if re.fullmatch(rf"'%?(:{_NAME}|\{{{_NAME}\}})%?'", found[0]):
-                self.faults.append(f"has {found[0]}, which is only text. Write a parameter as :name, without quotes.")
+                self.faults.append(
+                    Message(
+                        "has %(text)s, which is only text. Write a parameter as :name, without quotes.", text=found[0]
+                    )
+                )
             if re.match(r"(?s)/\*(M?!|.*/\*)", found[0]):  # The database would read other code than we do.
-                self.faults.append("may not hold a comment that is run (/*! */), or one comment inside another.")
+                self.faults.append(
+                    Message("may not hold a comment that is run (/*! */), or one comment inside another.")
+                )
             part.pieces.append(found[0])
 
     @property

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from apps.access.people import Actor
 from apps.audit import export, verification
@@ -52,7 +53,7 @@ class LedgerAdmin(ActorAdmin):
 
     def listing(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
         if "verify" in request.POST:
-            actor.require_oversight("verify the ledger")
+            actor.require_oversight(gettext_noop("verify the ledger"))
             return render(request, "console/parts/verification.html", {"report": verification.verify()})
         search, found = LedgerSearch(request.GET), []
         if search.is_valid():

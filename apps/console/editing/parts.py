@@ -187,5 +187,5 @@ class Editor:
 
     def blame(self, faults: Iterable[tuple[str, str]]) -> None:
         for place, problem in faults:
-            if not any(part.blame(place, _(problem)) for _group, part, _rows in self.sections):
-                self.problems.append(f"{place}: {_(problem)}" if place else _(problem))
+            if not any(part.blame(place, problem) for _group, part, _rows in self.sections):
+                self.problems.append(f"{place}: {problem}" if place else problem)

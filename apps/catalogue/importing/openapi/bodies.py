@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.importing.offers import Unsupported
 from apps.catalogue.importing.openapi import keywords
 from apps.catalogue.importing.openapi.references import listed, mapping, reference_in
@@ -51,7 +53,8 @@ def choose_media_type(content: Document, schemas: Schemas) -> tuple[str, str]:
                 return media_type, "text"
             if kind not in ("text", "file") or not is_structured:
                 return media_type, kind
-    raise Unsupported(f"Its body is structured data in {', '.join(content)}. JSON, forms, text and files can be sent.")
+    problem = _("Its body is structured data in %(types)s. JSON, forms, text and files can be sent.")
+    raise Unsupported(problem % {"types": ", ".join(content)})
 
 
 @dataclass

@@ -3,6 +3,8 @@
 from collections import Counter
 from urllib.parse import urlsplit
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.importing.openapi.references import References, listed, mapping
 from apps.catalogue.importing.wording import sentences, shortened, text_of
 from apps.core.codec import Document
@@ -52,11 +54,13 @@ class Security:
         """A system has one credential: the scheme that opens the most operations. Also its hint, and notes."""
         usable = {name: way for name, scheme in self._schemes.items() if (way := _as_auth(scheme))}
         if not usable:
-            return None, "", [f"The security scheme {name} is not supported." for name in self._schemes]
+            notes = [_("The security scheme %(name)s is not supported.") % {"name": name} for name in self._schemes]
+            return None, "", notes
         name = min(usable, key=lambda name: (-self._uses[name], usable[name][0]))
-        _, auth, hint = usable[name]
+        _rank, auth, hint = usable[name]
         others = ", ".join(other for other in self._schemes if other != name and self._uses[other])
-        notes = [f"The system signs in by the scheme {name}. The document also uses {others}."] if others else []
+        note = _("The system signs in by the scheme %(name)s. The document also uses %(others)s.")
+        notes = [note % {"name": name, "others": others}] if others else []
         return auth, sentences(hint, shortened(text_of(self._schemes[name].get("description")), 200)), notes
 
 
@@ -65,16 +69,18 @@ def _as_auth(scheme: Document) -> tuple[int, Document, str] | None:
     kind = text_of(scheme.get("scheme") if scheme.get("type") == "http" else scheme.get("type")).lower()
     name, place = text_of(scheme.get("name")), scheme.get("in")
     if kind == "bearer":
-        return 0, {"type": "bearer"}, "The secret is the bearer token."
+        return 0, {"type": "bearer"}, _("The secret is the bearer token.")
     if kind in ("oauth2", "openidconnect"):
-        return 2, {"type": "bearer"}, "The secret is an access token. To have tokens fetched, use the auth type oauth2."
+        hint = _("The secret is an access token. To have tokens fetched, use the auth type oauth2.")
+        return 2, {"type": "bearer"}, hint
     if kind == "basic":
-        return 3, {"type": "basic"}, "The secret is user:password."
+        return 3, {"type": "basic"}, _("The secret is user:password.")
     if kind != "apikey" or not name:
         return None
     if place == "query":
-        return 5, {"type": "api_key", "query": name}, "The secret is the API key."
+        return 5, {"type": "api_key", "query": name}, _("The secret is the API key.")
     if place == "cookie":
-        return 6, {"type": "api_key", "header": "Cookie"}, f"The secret is {name}=VALUE."
+        return 6, {"type": "api_key", "header": "Cookie"}, _("The secret is %(name)s=VALUE.") % {"name": name}
     rank = 1 if name.lower() == "authorization" else 4
-    return rank, {"type": "api_key", "header": name}, f"The secret is the whole value of the {name} header."
+    hint = _("The secret is the whole value of the %(name)s header.") % {"name": name}
+    return rank, {"type": "api_key", "header": name}, hint

@@ -4,6 +4,8 @@ import re
 from typing import Any
 from urllib.parse import parse_qsl
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.importing.offers import Unsupported
 from apps.catalogue.importing.openapi import bodies, keywords
 from apps.catalogue.importing.openapi.bodies import Variant
@@ -14,6 +16,7 @@ from apps.connectors.http.endpoint import MEDIA_TYPE, METHOD_OVERRIDES, RESERVED
 from apps.connectors.templates import PLACEHOLDER
 from apps.core import codec
 from apps.core.codec import Document
+from apps.core.messages import Message
 from apps.core.schemas import compile_schema
 from apps.core.shapes import Shape
 
@@ -34,7 +37,7 @@ class Inputs:
         self._targets: dict[str, str] = {}  # By parameter.
         self._wire_names: set[str] = set()
         self._takes_fields = method in ("POST", "PUT", "PATCH")
-        self.notes: list[str] = []
+        self.notes: list[Message] = []
 
     def read(self, parameters: list[Document], body: Document) -> Document:
         """The point's keys that concern the request."""
@@ -49,9 +52,8 @@ class Inputs:
         self._wire_names = {parameter["name"] for parameter in parameters if parameter["in"] in ("query", "cookie")}
         for parameter in parameters:
             if parameter["in"] not in _PLACES:
-                raise Unsupported(
-                    f"The parameter {parameter['name']} is in {parameter['in']}, which is no known place."
-                )
+                problem = _("The parameter %(name)s is in %(place)s, which is no known place.")
+                raise Unsupported(problem % {"name": parameter["name"], "place": parameter["in"]})
         if any(parameter["in"] == "cookie" for parameter in parameters):  # The whole header could set any of them.
             parameters = [p for p in parameters if (p["in"], p["name"].lower()) != ("header", "cookie")]
         # What the path's own query fixes is part of the operation: ?Action=List must not become ?Action=Delete.
@@ -66,7 +68,9 @@ class Inputs:
             self._endpoint["body_as"], self._takes_fields = "none", False
         self._schema["$defs"] = self._schemas.definitions(self._needs)
         if self._needs.is_cut:
-            self.notes.append("Its schema is too large to hold whole: the most deeply nested parts take any value.")
+            self.notes.append(
+                Message("Its schema is too large to hold whole: the most deeply nested parts take any value.")
+            )
         return {
             "params_schema": {key: value for key, value in self._schema.items() if value or key == "properties"},
             "endpoint": {key: value for key, value in self._endpoint.items() if value != {} or key == "body"},
@@ -107,7 +111,7 @@ class Inputs:
         source = mapping(mapping(media).get("schema"))
         if place == "header" and name.lower() in RESERVED_HEADERS | {"accept", "content-type"}:
             if is_required and name.lower() in METHOD_OVERRIDES:
-                raise Unsupported(f"It needs the header {name}, which no parameter may set.")
+                raise Unsupported(_("It needs the header %(name)s, which no parameter may set.") % {"name": name})
             if is_required and name.lower() == "accept" and (options := listed(source.get("enum"))):
                 self._endpoint["headers"]["Accept"] = text_of(next(filter(bodies.is_json, options), options[0]))
             return
@@ -116,10 +120,19 @@ class Inputs:
         schema = self._schemas.convert(followed | about, self._needs)
         encoding = {"style": "json"} if bodies.is_json(media_type) else self._encoding(place, name, parameter, schema)
         if encoding.get("keys") == [] and self._shape(schema).types <= {"object", "null"}:
-            reason = f"{name} is an object whose keys are not named, so a caller could set any key of the {place}."
             if is_required:
-                raise Unsupported(f"The parameter {reason}")
-            self.notes.append(f"Left out: {reason}")
+                reason = _(
+                    "The parameter %(name)s is an object whose keys are not named, "
+                    "so a caller could set any key of the %(place)s."
+                )
+                raise Unsupported(reason % {"name": name, "place": place})
+            note = Message(
+                "Left out: %(name)s is an object whose keys are not named, "
+                "so a caller could set any key of the %(place)s.",
+                name=name,
+                place=place,
+            )
+            self.notes.append(note)
             return
         if encoding:
             self._endpoint["encoding"][f"{place}.{name}"] = encoding
@@ -142,7 +155,8 @@ class Inputs:
         if style not in ("label", "matrix") and schema.get("type") in ("string", "integer", "number", "boolean"):
             return {}
         if style not in STYLES[place]:
-            raise Unsupported(f"{name} has the style {style}, which is not one for the {place}.")
+            problem = _("%(name)s has the style %(style)s, which is not one for the %(place)s.")
+            raise Unsupported(problem % {"name": name, "style": style, "place": place})
         explode, shape = stated.get("explode", style == "form") is True, self._shape(schema)
         may_be_object = "object" in shape.types and (bool(shape.properties) or shape.types <= {"object", "null"})
         if not may_be_object and (style, explode) in (("form", True), ("simple", False), ("simple", True)):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from urllib.parse import urljoin
 
 import jsonschema_rs
+from django.utils.translation import gettext as _
 
 from apps.catalogue.importing import wording
 from apps.catalogue.importing.offers import Offer, Operation, Skipped, Unsupported
@@ -18,6 +19,7 @@ from apps.catalogue.importing.openapi.schemas import Schemas
 from apps.catalogue.importing.wording import text_of
 from apps.core.codec import Document
 from apps.core.errors import Invalid
+from apps.core.messages import Message
 from apps.core.shapes import Shape
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
@@ -29,13 +31,14 @@ def read_openapi(document: Document, source: str, system: str, url: str) -> Offe
     """`url` is the system's address, if that is already settled."""
     version = text_of(document.get("openapi") or document.get("swagger"))
     if not re.match(r"[23](\.|$)", version):
-        raise Invalid([(source, f"has the version {version or 'null'}; OpenAPI 2.0, 3.0 and 3.1 can be read.")])
+        problem = _("has the version %(version)s; OpenAPI 2.0, 3.0 and 3.1 can be read.")
+        raise Invalid([(source, problem % {"version": version or "null"})])
     try:
         offer = _Reader(document, system, url).read()
     except Unsupported as error:
         raise Invalid([(source, str(error))]) from None
     if not (offer.operations or offer.skipped):
-        raise Invalid([(source, "has no operations under paths.")])
+        raise Invalid([(source, _("has no operations under paths."))])
     return offer
 
 
@@ -49,7 +52,7 @@ class _Reader:
 
     def read(self) -> Offer:
         offer, found = self._offer, list(self._operations())
-        if not self._base and (servers := Counter(server_of(item) or server_of(op) for _, _, item, op in found)):
+        if not self._base and (servers := Counter(server_of(item) or server_of(op) for *_, item, op in found)):
             self._base = servers.most_common(1)[0][0]
         for method, path, item, operation in found:
             try:
@@ -57,12 +60,17 @@ class _Reader:
             except Unsupported as error:
                 offer.skipped.append(Skipped(f"{method} {path}", str(error)))
             except _MALFORMED as error:
-                offer.skipped.append(Skipped(f"{method} {path}", f"It is not valid OpenAPI: {error!s:.200}."))
+                offer.skipped.append(
+                    Skipped(f"{method} {path}", _("It is not valid OpenAPI: %(error)s.") % {"error": str(error)[:200]})
+                )
         wording.tell_apart(offer.operations)
         offer.url = self._base if is_whole(self._base) else ""
         offer.auth, offer.auth_hint, offer.notes = self._security.choice()
         if webhooks := mapping(self._document.get("webhooks")):
-            offer.notes.append(f"Webhooks are calls that the system makes, and are left out: {', '.join(webhooks)}.")
+            offer.notes.append(
+                _("Webhooks are calls that the system makes, and are left out: %(names)s.")
+                % {"names": ", ".join(webhooks)}
+            )
         return offer
 
     def _operations(self) -> Iterator[tuple[str, str, Document, Document]]:
@@ -78,12 +86,14 @@ class _Reader:
                 elif method == "additionalOperations" or mapping(operation).keys() & {"operationId", "responses"}:
                     for name in mapping(operation) if method == "additionalOperations" else [method]:
                         self._offer.skipped.append(
-                            Skipped(f"{name.upper()} {path}", f"The method {name} is never sent.")
+                            Skipped(
+                                f"{name.upper()} {path}", _("The method %(method)s is never sent.") % {"method": name}
+                            )
                         )
 
     def _operation(self, method: str, path: str, item: Document, operation: Document) -> Operation:
         if method in ("TRACE", "QUERY"):
-            raise Unsupported(f"The method {method} is never sent.")
+            raise Unsupported(_("The method %(method)s is never sent.") % {"method": method})
         operation = self._references.follow(operation)
         self._security.count(operation)
         prefix, notes = self._path_prefix(server_of(operation) or server_of(item))
@@ -105,15 +115,18 @@ class _Reader:
         stated = {key: value for key, value in point.items() if value}
         return Operation(f"{method} {path}", stated, method, path, group, [*notes, *inputs.notes])
 
-    def _path_prefix(self, server: str) -> tuple[str, list[str]]:
+    def _path_prefix(self, server: str) -> tuple[str, list[Message]]:
         """For an operation that names a server of its own."""
         if server.startswith("/") and is_whole(self._base):
             server = urljoin(self._base, server)
         if not server or f"{server}/".startswith(f"{self._base}/"):
             return server.removeprefix(self._base), []
         if self._url in ("", self._base):
-            raise Unsupported(f"It is served by {server}, not by the system's address. Import it with that URL.")
-        return "", [f"The document serves it from {server}; it will be sent to the system's address."]
+            problem = _("It is served by %(server)s, not by the system's address. Import it with that URL.")
+            raise Unsupported(problem % {"server": server})
+        return "", [
+            Message("The document serves it from %(server)s; it will be sent to the system's address.", server=server)
+        ]
 
     def _request(self, item: Document, operation: Document) -> tuple[list[Document], Document]:
         by_identity = {}
@@ -121,7 +134,7 @@ class _Reader:
             parameter = self._references.follow(stated)
             name, place = text_of(parameter.get("name")), text_of(parameter.get("in"))
             if not place or not (name or place == "body"):
-                raise Unsupported("One of its parameters lacks `name` or `in`.")
+                raise Unsupported(_("One of its parameters lacks `name` or `in`."))
             identity = place, {"header": name.lower(), "body": ""}.get(place, name)
             by_identity[identity] = {**parameter, "name": name, "in": place}
         parameters = [parameter for parameter in by_identity.values() if not self._security.carries(parameter)]

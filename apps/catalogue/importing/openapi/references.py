@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from apps.catalogue.importing.offers import Unsupported
 from apps.core.codec import Document
 from apps.core.schemas import resolve
@@ -33,12 +35,13 @@ class References:
     def target(self, reference: str) -> Document:
         if not reference.startswith("#"):
             raise Unsupported(
-                f"The $ref {reference} is outside the document, and nothing is fetched. Bundle it into one file."
+                _("The $ref %(reference)s is outside the document, and nothing is fetched. Bundle it into one file.")
+                % {"reference": reference}
             )
         if reference not in self._targets:
             self._targets[reference] = self._find(reference)
         if not isinstance(target := self._targets[reference], dict):
-            raise Unsupported(f"The $ref {reference} points to nothing in the document.")
+            raise Unsupported(_("The $ref %(reference)s points to nothing in the document.") % {"reference": reference})
         return target
 
     def _find(self, reference: str) -> Any:
@@ -53,7 +56,7 @@ class References:
         seen = set()
         while reference := reference_in(node):
             if reference in seen:
-                raise Unsupported(f"The $ref {reference} only leads back to itself.")
+                raise Unsupported(_("The $ref %(reference)s only leads back to itself.") % {"reference": reference})
             seen.add(reference)
             beside = {key: value for key, value in node.items() if key != "$ref"}
             node = self.target(reference) | beside if beside else self.target(reference)

@@ -1,0 +1,29 @@
+"""Text that outlives a request, and that a page shows too."""
+
+from collections.abc import Callable
+
+from django.utils.translation import gettext
+
+
+class Message:
+    """
+    `gettext_noop` for a text with values. `str()` is English, for whatever is stored, cached or said to an agent.
+
+    A value is text, or a list of messages.
+    """
+
+    def __init__(self, template: str, /, **values: "str | list[Message]") -> None:
+        self._template, self._values = template, values
+
+    def __str__(self) -> str:
+        return self._said(str)
+
+    @property
+    def translated(self) -> str:
+        return self._said(gettext)
+
+    def _said(self, say: Callable[[str], str]) -> str:
+        return say(self._template) % {
+            name: value if isinstance(value, str) else say(", ").join(part._said(say) for part in value)
+            for name, value in self._values.items()
+        }
