@@ -77,16 +77,16 @@ def _sealed_text(head: Head) -> bytes:
     return codec.encode(["head", head.seq, head.mac])
 
 
-def check_keys(head: Head | None) -> None:
+def check_keys(head: Head | None, of: str = "store") -> None:
     if head and head.key_id and head.key_id != crypto.first_key().id:
         raise ImproperlyConfigured(
-            "This store was made with another master key. Set REACH_MASTER_KEYS to the content of master.key in "
+            f"This {of} was made with another master key. Set REACH_MASTER_KEYS to the content of master.key in "
             "the REACH_HOME that made it; a newer key goes in front of the older ones."
         )
     # A process that lacks the newest key could not seal the head, which would then look edited for ever.
     last_key = head.seal[: crypto.KEY_ID_LENGTH] if head else ""
     if head and last_key and head.mac.startswith(last_key) and not crypto.is_in_use(last_key):
         raise ImproperlyConfigured(
-            f"This store was last changed under master key {last_key}, which is missing or retired here. Use the "
+            f"This {of} was last changed under master key {last_key}, which is missing or retired here. Use the "
             "master keys that go with it. If these are the newest, it was tampered with or put back from a copy."
         )

@@ -1,6 +1,5 @@
 """A ReachPoint's life in the console: draft, try, publish, roll back, retire."""
 
-from django.utils import translation
 from django.utils.translation import gettext as _
 
 from apps.access.people import Actor
@@ -90,5 +89,4 @@ def try_out(
     trial = trials.plan_trial(actor, checked(actor, document), mock)
     agent = trials.agent_for(actor)
     request.target, request.meta.user = trial.document["name"], request.meta.user or actor.name
-    with translation.override(None):  # The call runs in a copy of this context, and its errors are recorded.
-        return runtime.from_thread(lambda gateway: gateway.intake.try_out(agent, trial, request, key))
+    return runtime.from_thread(lambda gateway: gateway.intake.try_out(agent, trial, request, key))

@@ -59,7 +59,10 @@ def _point(world: World, change: Change, new: PointSpec) -> Iterator[str]:
     if new.action != "read" and old.params_schema != new.params_schema:
         yield gettext_noop("changed parameters of a write")
     was, now = Shape(old.params_schema), Shape(new.params_schema)
-    if new.action == "read" and (now.properties.keys() - was.properties or now.allows_more_keys > was.allows_more_keys):
+    if new.action == "read" and (
+        {*now.properties, *now.required} - {*was.properties, *was.required}
+        or now.allows_more_keys > was.allows_more_keys
+    ):
         yield gettext_noop("new parameters")
     if new.action != "read":
         yield from _verdict_changed(old.response, new.response)

@@ -7,7 +7,11 @@ from apps.access.people import set_rights
 from apps.audit.changes import Journal
 from apps.catalogue import risks
 from apps.catalogue.manifest import SECTIONS, is_same
+from apps.catalogue.merging import merge
+from apps.catalogue.models import Baseline
 from apps.catalogue.world import Change
+from apps.core import crypto
+from apps.core.codec import Document
 from apps.registry import secrets
 from apps.registry.models import Namespace, PointVersion, ReachPoint, Secret, System
 
@@ -67,7 +71,7 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
     for change in changes:
         spec = {key: value for key, value in (change.after or {}).items() if key != "status"}
         is_new_version = change.spec.status != "draft" and not is_same(change.published, spec)
-        draft = change.row.draft if change.before else None
+        keeps_draft = change.before and change.row.draft and change.spec.status != "draft"
         row = ReachPoint(
             name=change.name,
             spec=spec,
@@ -75,7 +79,7 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
             system_id=systems[change.spec.system].pk,
             status=change.spec.status,
             version=(change.row.version if change.row else 0) + is_new_version,
-            draft=None if change.spec.status == "draft" or is_same(draft, spec) else draft,
+            draft=_rebased_draft(change.row, spec) if keeps_draft else None,
             action=change.spec.action,
             resource=change.spec.resource or "",
             description=change.spec.description,
@@ -94,3 +98,11 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
     PointVersion.objects.filter(point__in=[row.pk for row in tightened]).update(retired=True)
     versions = [PointVersion(point=row, number=row.version, spec=row.spec, published_by=publisher) for row in published]
     PointVersion.objects.bulk_create(versions, BATCH)
+
+
+def _rebased_draft(row: ReachPoint, spec: Document) -> Document | None:
+    """A waiting draft takes in what is published meanwhile. Otherwise publishing it would undo that."""
+    draft: Document = merge(row.spec, row.draft, spec, [])
+    imports_own = Baseline.objects.filter(point=row.name, draft_mark=crypto.fingerprint(row.draft))
+    imports_own.update(draft_mark=crypto.fingerprint(draft))
+    return None if is_same(draft, spec) else draft

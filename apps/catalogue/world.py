@@ -48,7 +48,13 @@ class Change:
 
     def as_document(self) -> Document:
         identity = {"section": self.section, "name": self.name, "verb": self.verb, "namespace": self.namespace}
-        return {**identity, "before": self.before, "after": self.after, "risks": self.risks}
+        return {
+            **identity,
+            "before": self.before,
+            "after": self.after,
+            "published": self.published,
+            "risks": self.risks,
+        }
 
 
 class World:

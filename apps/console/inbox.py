@@ -22,6 +22,7 @@ from apps.catalogue.models import Review
 from apps.console.editing import slots
 from apps.console.editing.parts import Part
 from apps.console.pages import go_back, is_htmx, not_found, page, require_post, show, whole_number
+from apps.core.codec import Document
 from apps.core.errors import Conflict, Invalid
 from apps.core.shapes import Shape
 
@@ -69,10 +70,18 @@ def unknown_card(actor: Actor, call: Call) -> Card:
     }
 
 
+def _reviewed_differences(change: Document) -> list[tuple[str, Any, Any]] | None:
+    """None if all of it is new to security. A draft was never reviewed, so it is nothing to compare with."""
+    before = change["before"]
+    if before and before.get("status") == "draft":
+        before = change["published"] and {**change["published"], "status": "draft"}
+    return list(differences(before, change["after"])) if before and change["after"] else None
+
+
 def review_card(actor: Actor, review: Review, *, whole: bool = False) -> Card:
     riskiest_first = sorted(review.changes, key=lambda change: not change["risks"])
     shown = [
-        {**change, "differences": list(differences(change["before"], change["after"]))}
+        {**change, "differences": _reviewed_differences(change)}
         for change in riskiest_first[: None if whole else CHANGES_ON_A_CARD]
     ]
     is_own, is_whole = review.author == actor.user, len(shown) == len(review.changes)

@@ -138,13 +138,15 @@ def _with_ticks(document: Document, settings: Response, reply: Any, data: QueryD
     exposed, masked = ([path for path in offered if path in data.getlist(name)] for name in ("expose", "mask"))
     if not exposed:
         raise Invalid([("", _("Tick at least one field for agents to see."))])
-    declared = _paths(field_tree(settings.fields, document.get("output_schema")))
+    tree = field_tree(settings.fields, document.get("output_schema"))
+    declared = _paths(tree or field_tree(None, document.get("output_schema")))
     kept = [path for path in declared if not any(_is_within(hidden, path) for hidden in set(offered) - set(exposed))]
     added = [path for path in exposed if not any(_is_within(path, above) for above in kept)]
     shown = set(offered) - set(masked)
     masks = [mask for mask in PointSpec(**document).response.mask if not any(_covers(mask, path) for path in shown)]
     masks += [path for path in masked if not any(_covers(mask, path) for mask in masks)]
     document = deepcopy(document)
-    put(document, ("response", "fields"), [*kept, *added])
+    if tree is not None or exposed != offered:
+        put(document, ("response", "fields"), [*kept, *added])
     put(document, ("response", "mask"), masks or None)
     return document

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from django.dispatch import receiver
+from django.utils import translation
 
 from apps.audit.changes import revised
 from apps.core.errors import Code, ReachError
@@ -38,7 +39,8 @@ def current() -> Gateway:
 def from_thread(work: Callable[[Gateway], Coroutine[Any, Any, T]]) -> T:
     """Runs `work` on the gateway's loop and waits. Never call it in a transaction: the ledger would wait for it."""
     gateway = current()
-    return asyncio.run_coroutine_threadsafe(work(gateway), gateway.loop).result()
+    with translation.override(None):  # It runs in a copy of this context, and what it records is English.
+        return asyncio.run_coroutine_threadsafe(work(gateway), gateway.loop).result()
 
 
 @receiver(revised)

@@ -21,6 +21,7 @@ from apps.audit.changes import check_keys, journal
 from apps.audit.models import Head, Kind, Record
 from apps.calls.models import Call, State
 from apps.connectors import failures
+from apps.connectors.flow.progress import last_account
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.envelope import failure
@@ -100,7 +101,7 @@ def _check_fit(index: Document) -> None:
             f"The backup was made by version {index['version']}, whose tables differ. Restore it with that version, "
             "then upgrade."
         )
-    check_keys(Head(**index["head"]) if index["head"] else None)
+    check_keys(Head(**index["head"]) if index["head"] else None, "backup")
 
 
 def _load(archive: zipfile.ZipFile, pages: list[str]) -> None:
@@ -143,4 +144,5 @@ def _doubt_waiting_calls() -> Iterator[Any]:
     waiting = models.Q(state__in=(State.AWAITING, State.APPROVED)) | models.Q(state=State.RUNNING, target__in=flows)
     for call in Call.objects.filter(waiting):
         envelope = failure(in_doubt(call.frozen["is_idempotent"], cause), **call.identity)
+        envelope |= last_account(call.progress, may_have_gone_on=True)
         yield decisions.conclude(call, State(call.state), envelope)

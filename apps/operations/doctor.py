@@ -20,6 +20,7 @@ from redis import Redis, RedisError
 from apps.audit import shipping
 from apps.audit.changes import check_keys
 from apps.audit.models import Duty, Head
+from apps.connectors.http.system import OverHttp
 from apps.core.commands import prepare_store
 from apps.gateway import health, tokens
 from apps.gateway.compiled import System
@@ -140,7 +141,9 @@ async def _system(system: System, places: asyncio.Semaphore) -> Finding:
         problem = await health.problem_of(system)
         await system.usable_connector.close()
     remedy = f"Check that it runs, that this machine reaches {system.spec.url or 'it'}, and its credential."
-    return Finding(subject, problem or "answers", remedy if problem else "")
+    is_untried = system.spec.auth and not system.spec.health and isinstance(system.usable_connector, OverHttp)
+    state = "answers; give it a health path to check its credential too" if is_untried else "answers"
+    return Finding(subject, problem or state, remedy if problem else "")
 
 
 def _providers() -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
+from django.db import transaction
 
 from apps.access import keys
 from apps.access.people import COMMAND_LINE
@@ -15,6 +16,7 @@ from apps.connectors.http.connector import HttpConnector
 from apps.core.errors import Invalid
 from apps.core.threads import in_store
 from apps.gateway import resumer
+from apps.operations import backups
 from tests.connectors.support import point, system
 from tests.support.live import declared
 from tests.support.processes import Install
@@ -370,3 +372,15 @@ def test_an_approved_step_is_not_sent_once_its_flow_is_switched_off(gateway, flo
     gateway.person("boss", "administrator").post("reachpoints/order.settle/switch", {"on": False})
     decide(gateway, "approve")
     assert (gateway.wait(paused).code, shop()) == ("DISABLED", [1, 0, 0])
+
+
+def test_a_flow_from_a_backup_is_never_settled_as_if_its_earlier_steps_had_not_run(gateway, flow, shop):
+    gateway.apply(reachpoints=[points()[2] | {"approval": {"required": 1}}])
+    run = flow(ORDER, REFUND, NOTIFY, REFUND | {"name": "last"})
+    run()
+    with transaction.atomic():
+        list(backups._doubt_waiting_calls())
+    settle(gateway, "user.notify", done=True)
+    assert run().code == "OUTCOME_UNKNOWN"  # Only a person can say whether the last step ran.
+    settle(gateway, "order.settle", done=False)
+    assert ([effect for *_, effect in account(run())], shop()) == ([False, True, True, False], [1, 1, 0])

@@ -262,3 +262,30 @@ def test_changes_to_people_are_in_the_ledger(visit):
     ]
     assert "no administrator" in root.open(User.objects.get(username="root")).press("role", "member").text
     assert User.objects.get(username="root").is_superuser
+
+
+def test_a_waiting_draft_takes_in_what_is_published_meanwhile(gateway, visit):
+    gateway.point()
+    visit("li").open(point()).press("_save", description="Mine.")
+    gateway.point(not_for="Theirs.", response={"mask": ["phone"]})
+    visit("li").open(point(), "publish").press("status", "active")
+    kept = {"description": "Mine.", "not_for": "Theirs.", "response": {"mask": ["phone"]}}
+    assert (kept.items() <= point().spec.items(), point().draft) == (True, None)
+
+
+def test_ticking_a_mask_hides_no_other_field(gateway, visit):
+    gateway.point(response={"fields": ["*"]}, output_schema={"properties": {"a": {}, "b": {}, "rare": {}}})
+    for exposed, fields in ((["a", "b"], ["*"]), (["b"], ["b", "rare"])):
+        tried = visit("li").open(point(), "try").press("pretend", mock='{"a": 1, "b": 2}')
+        tried.press("ticks", expose=exposed, mask=["b"])
+        assert point().draft["response"] == {"fields": fields, "mask": ["b"]}
+
+
+@pytest.mark.parametrize("was_published", [False, True])
+def test_security_sees_what_a_draft_would_do_and_not_only_that_it_goes_live(gateway, visit, was_published):
+    if was_published:
+        gateway.point(method="DELETE", path="/one", approval={"reason": "It is for good."})
+    gateway.point(method="DELETE", path="/everything", status="draft")
+    visit("li").open(point(), "publish").press("status", "active")
+    card = visit("sec").get("/admin/inbox/").text
+    assert ("/everything" in card, "It is for good." in card) == (True, was_published)

@@ -129,3 +129,42 @@ def test_an_edit_made_meanwhile_is_not_overwritten(run_import, publish):
     with pytest.raises(Conflict):
         work.run({"GET /find"}, publish=publish)
     assert (stored(NAME).description, stored(NAME).draft) == ("Just now.", None)
+
+
+GUARDS = {"approval": {"required": 1}, "bind": {"query.customer": "meta.user"}, "status": "shadow"}
+
+
+def test_a_point_that_a_person_archived_stays_so_until_one_ticks_it(run_import):
+    document = shop("a", other={"get": operation("other")})
+    run_import(document, "--activate")
+    edit(**GUARDS)
+    apply(COMMAND_LINE, [Entry("reachpoints", NAME)])
+    printed = run_import(document, "--activate")
+    assert (stored(NAME).archived, "was archived" in printed["skipped"][0]["reason"]) == (True, True)
+    Import(Destination(COMMAND_LINE, "crm", "shop"), offer_of(document)).run({"GET /find"}, publish=True)
+    assert not stored(NAME).archived and stored(NAME).as_entry().items() >= GUARDS.items()
+
+
+def test_a_pruned_point_comes_back_with_its_owners_edits(run_import):
+    other = {"get": operation("other")}
+    run_import(shop("a", other=other), "--activate")
+    edit(**GUARDS)
+    run_import(openapi({"/other": other}), "--prune")
+    assert run_import(shop("a", "b", other=other), "--activate").changes()[NAME] == "added"
+    assert stored(NAME).as_entry().items() >= GUARDS.items() and keys(stored(NAME).spec) == ["a", "b"]
+
+
+def test_a_parameter_that_the_owner_removed_is_not_reopened_by_becoming_required(run_import):
+    run_import(openapi({"/find": {"get": operation("find", parameter("a"), parameter("tenant"))}}), "--activate")
+    edit(params_schema={"type": "object", "properties": {"a": {"type": "string"}}})
+    [printed] = run_import(shop("a", "tenant", summary="Does find."), "--activate")["imported"]
+    assert (keys(stored(NAME).spec), stored(NAME).spec["params_schema"]["required"]) == (["a"], ["a"])
+    assert printed["notes"][0].endswith("at: params_schema.required.")
+
+
+@pytest.mark.parametrize("tags", [{"/tags/{tagId}": {"get": operation("getById_2")}}, {}])
+def test_a_numbered_id_never_points_a_tool_at_another_resource(run_import, tags):
+    run_import(openapi({"/tags/{id}": {"get": operation("getById_1")}}), "--activate")
+    run_import(openapi({"/salaries/{id}": {"get": operation("getById_1")}, **tags}), "--activate")
+    assert stored("shop.get_by_id_1").spec["endpoint"]["path"] == next(iter(tags), "/tags/{id}")
+    assert ReachPoint.objects.count() == 2

@@ -2,6 +2,8 @@
 
 import pytest
 
+from apps.core.errors import ReachError
+from apps.core.params import Parameters
 from tests.importing.support import TEXT, body, fields, offer_of, openapi, operation, parameter, point_of, ref, reply
 from tests.importing.test_encodings import FILE, MULTIPART, getting, parts, posting, sent
 
@@ -75,3 +77,35 @@ def test_json_output_suits_any_terminals_encoding(run_import):
     printed = run_import(openapi({"/工单": {"get": operation()}}))
     assert printed.out.isascii()
     assert printed["imported"][0]["path"] == "/工单"
+
+
+def test_a_closed_subtype_of_a_closed_base_can_be_sent_inside_a_body():
+    closed = {"additionalProperties": False}
+    schemas = {
+        "Shape": fields("kind", kind=TEXT) | closed | {"discriminator": {"propertyName": "kind"}},
+        "Circle": fields(radius={"type": "number"}) | closed | {"allOf": [ref("Shape")]},
+    }
+    run = operation(requestBody=body(fields(shape={"oneOf": [ref("Shape"), ref("Circle")]})))
+    parameters = Parameters(point_of(openapi({"/x": {"post": run}}, schemas))["params_schema"])
+    for shape in ({"kind": "circle", "radius": 1}, {"kind": "shape"}):
+        assert parameters.clean({"shape": shape}) == {"shape": shape}
+    with pytest.raises(ReachError, match=r"shape\.side is not a parameter"):
+        parameters.clean({"shape": {"kind": "circle", "side": 1}})
+
+
+def test_a_body_with_a_file_is_multipart_though_json_is_offered_too():
+    content = {kind: {"schema": fields(photo=FILE)} for kind in ("application/json", MULTIPART)}
+    request = sent(posting({"content": content}), {"photo": "hello"})
+    assert parts(request) == [("photo", "photo", "application/octet-stream", b"hello")]
+
+
+def test_a_body_that_may_be_null_may_be_left_out():
+    content = {"application/json": {"schema": {"anyOf": [fields("name", name=TEXT), NULL]}}}
+    point = point_of(openapi({"/x": {"post": operation(requestBody={"content": content})}}, version="3.1.0"))
+    assert (Parameters(point["params_schema"]).clean({}), point["endpoint"]["body_required"]) == ({}, False)
+
+
+def test_an_authorization_parameter_is_the_systems_credential():
+    offer = offer_of(openapi({"/x": {"get": operation("run", parameter("authorization", "header", required=True))}}))
+    assert offer.auth == {"type": "api_key", "header": "Authorization"}
+    assert offer.operations[0].point["params_schema"]["properties"] == {}

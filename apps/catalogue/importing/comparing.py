@@ -1,13 +1,14 @@
 """Finds the point that each operation became before, and what importing it again would change."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from apps.catalogue.importing import wording
-from apps.catalogue.importing.merging import merge
 from apps.catalogue.importing.offers import Offer, Operation
 from apps.catalogue.manifest import differences, is_same
+from apps.catalogue.merging import merge
 from apps.catalogue.models import Baseline
 from apps.catalogue.world import World
 from apps.core import crypto
@@ -17,6 +18,7 @@ from apps.registry.models import ReachPoint
 from apps.registry.specs import Response
 
 ADDED, CHANGED, UNCHANGED, REMOVED = "added", "changed", "unchanged", "removed"
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
 @dataclass
@@ -26,7 +28,13 @@ class Item:
     row: ReachPoint | None  # Never an archived one.
     baseline: Baseline | None
     stated: Document | None = None  # By the source; None if it no longer has the operation.
+    archived: ReachPoint | None = None  # What it was imported as before, with its owner's edits.
     overruled: list[str] = field(default_factory=list)
+
+    @property
+    def stays_archived(self) -> bool:
+        """A person archived it while the source still had it, so only a person brings it back."""
+        return bool(self.archived and self.baseline and not self.baseline.is_gone)
 
     @property
     def is_live(self) -> bool:
@@ -40,7 +48,7 @@ class Item:
     @cached_property
     def published_from(self) -> Document | None:
         """What the source said when the point's `spec` was last brought up to date."""
-        baseline, row = self.baseline, self.row
+        baseline, row = self.baseline, self.row or self.archived
         if baseline is None or row is None:
             return None
         still_waits = row.version == baseline.version or (row.draft is not None and not self.has_owners_draft)
@@ -55,6 +63,8 @@ class Item:
     @cached_property
     def merged(self) -> Document:
         """The point as it would be, without its status."""
+        if self.archived:
+            return dict(merge(self.published_from, self.archived.spec, self.stated, self.overruled))
         if self.row is None or self.stated is None:
             return self.stated or self.present
         if self.baseline is None:  # Nothing tells an edit from a change of the source, so all of it is the owner's.
@@ -97,6 +107,8 @@ class Item:
                     places=", ".join(self.overruled),
                 )
             )
+        if self.archived:
+            notes.append(Message("It was archived, and comes back with its owner's edits."))
         if self.state == CHANGED and self.has_owners_draft:
             notes.append(
                 Message("It has an unpublished edit, which takes in this change. Publish it from its own page.")
@@ -108,9 +120,17 @@ def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_e
     """With `by_endpoint`, a point that nobody imported is matched to its operation whatever its name."""
     baselines = {seen.operation: seen for seen in Baseline.objects.filter(system=system, kind=offer.kind)}
     rows = {row.name: row for row in ReachPoint.objects.current().filter(system__name=system)}
+    archived = ReachPoint.objects.filter(archived=True, system__name=system, system__archived=False).in_bulk(
+        field_name="name"
+    )
     offered = {operation.key for operation in offer.operations} | {skipped.operation for skipped in offer.skipped}
+    _follow_renamed_placeholders(baselines, offered)
     vanished = {seen.point: seen for key, seen in baselines.items() if key not in offered and seen.point in rows}
-    claimed = {seen.point for key, seen in baselines.items() if key in offered and seen.point in rows}
+    claimed = {
+        seen.point
+        for key, seen in baselines.items()
+        if key in offered and (seen.point in rows or seen.point in archived)
+    }
     unclaimed = {
         repr(row.spec.get("endpoint")): name for name, row in rows.items() if by_endpoint and name not in claimed
     }
@@ -122,12 +142,15 @@ def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_e
         if name not in rows:
             row = world.row("reachpoints", name)
             return row is None or row.spec["system"] == system
-        return name in vanished or _same_endpoint(rows[name].spec.get("endpoint", {}), operation.point["endpoint"])
+        # Generators number repeated ids in the order that they meet them, so `getById_1` names nothing.
+        has_moved = name in vanished and not re.search(r"_\d+$", name)
+        return has_moved or _same_endpoint(rows[name].spec.get("endpoint", {}), operation.point["endpoint"])
 
     items = []
     for operation in offer.operations:
         baseline, name = baselines.get(operation.key), operation.point["name"]
-        if baseline and baseline.point in rows:
+        former = archived.get(baseline.point) if baseline else None
+        if baseline and (former or baseline.point in rows):
             name = baseline.point
         else:
             name = unclaimed.get(repr(operation.point["endpoint"])) or name
@@ -137,9 +160,17 @@ def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_e
             baseline = vanished.pop(name, None) or baseline
             claimed.add(name)
         stated = _under(defaults, {**operation.point, "name": name, "system": system})
-        items.append(Item(operation, name, rows.get(name), baseline, stated))
+        items.append(Item(operation, name, rows.get(name), baseline, stated, former))
     gone = vanished.values() if offer.is_complete else ()
     return items + [Item(Operation(seen.operation, {}), seen.point, rows[seen.point], seen) for seen in gone]
+
+
+def _follow_renamed_placeholders(baselines: dict[str, Baseline], offered: set[str]) -> None:
+    """`/tags/{id}` and `/tags/{tagId}` are one operation."""
+    by_route = {_PLACEHOLDER.sub("{}", key): key for key in baselines.keys() - offered}
+    for key in sorted(offered - baselines.keys()):
+        if earlier := by_route.pop(_PLACEHOLDER.sub("{}", key), None):
+            baselines[key] = baselines.pop(earlier)
 
 
 def _same_endpoint(one: Document, other: Document) -> bool:

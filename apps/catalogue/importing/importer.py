@@ -31,6 +31,12 @@ class Import:
         world = World(self._actor)
         self.items = compare(offer, world, destination.system, destination.defaults, by_endpoint=by_endpoint)
 
+    def leave_archived(self) -> None:
+        """For an import in which nobody ticks each operation."""
+        reason = _("%(name)s was archived. To bring it back, tick it on the console's Import page.")
+        self.skipped += (Skipped(i.operation.key, reason % {"name": i.name}) for i in self.items if i.stays_archived)
+        self.items = [item for item in self.items if not item.stays_archived]
+
     def check(self, items: Collection[Item] | None = None) -> Report:
         """Changes nothing."""
         proposed = [item for item in (self.items if items is None else items) if item.state in (ADDED, CHANGED)]
@@ -99,6 +105,8 @@ class Import:
         namespace, changed = self.destination.namespace, []
         for item in self.items:
             is_chosen = item.operation.key in chosen or item.state == UNCHANGED
+            if item.archived and not is_chosen:  # Its baseline stays with the point as it was.
+                continue
             waits = is_chosen and item.is_live and item.state != REMOVED and item.name not in published
             if waits:
                 self._draft(book, item)
@@ -150,13 +158,15 @@ class Import:
 
 def _may_publish(item: Item) -> bool:
     """Not an owner's unfinished edit, nor a point that an owner took back to being a draft."""
-    is_withdrawn = item.row is not None and not item.is_live and item.row.version > 0
+    row = item.row or item.archived
+    is_withdrawn = row is not None and row.status == DRAFT and row.version > 0
     is_pending = item.state == CHANGED or not item.is_live
     return is_pending and not (item.state == REMOVED or item.has_owners_draft or is_withdrawn)
 
 
 def _published_status(item: Item) -> str:
-    return item.row.status if item.row and item.is_live else ACTIVE
+    row = item.row or item.archived
+    return row.status if row and row.status != DRAFT else ACTIVE
 
 
 def _entry(item: Item, status: str) -> Entry:

@@ -67,12 +67,14 @@ def account(standings: dict[str, Standing]) -> Document:
     return {"steps": steps} | ({"partly_done": True} if any(step["took_effect"] for step in steps) else Document())
 
 
-def last_account(progress: Any) -> Document:
+def last_account(progress: Any, *, may_have_gone_on: bool = False) -> Document:
     """For a call that can no longer be followed. Empty unless it is a flow."""
     if not (isinstance(progress, dict) and progress.keys() == {"steps", "decimals"}):
         return {}
     standings = from_document(progress)
     for standing in standings.values():
+        if may_have_gone_on and standing.state == "not_run":
+            standing.state, standing.writes = "started", True
         if standing.is_under_way:
             standing.fail(Code.OUTCOME_UNKNOWN, "")
     return account(standings)

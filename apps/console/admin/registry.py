@@ -9,7 +9,6 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Concat
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
-from django.utils import translation
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.people import Actor
@@ -38,8 +37,7 @@ def connection_problem(actor: Actor, system: System) -> str:
             raise not_found()
         return await health.problem_of(catalogue.systems[system.name])
 
-    with translation.override(None):  # The ledger keeps the problem.
-        problem = runtime.from_thread(check)
+    problem = runtime.from_thread(check)
     with journal(actor.name) as book:
         book.record("system.tested", system.name, namespace=system.namespace.name, problem=problem)
     return problem

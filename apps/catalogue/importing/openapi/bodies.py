@@ -42,6 +42,9 @@ def _bare(media_type: str) -> str:
 
 def choose_media_type(content: Document, schemas: Schemas) -> tuple[str, str]:
     """The media type, and the endpoint's `body_as`."""
+    for media_type in (name for name in content if _bare(name) == "multipart/form-data"):
+        if _has_file_field(mapping(content[media_type]).get("schema"), schemas):  # No other kind can carry it.
+            return media_type, "multipart"
     for pattern, kind in _KINDS:
         for media_type in (name for name in content if pattern.fullmatch(_bare(name))):
             parts = list(schemas.conjuncts(mapping(content[media_type]).get("schema")))
@@ -55,6 +58,12 @@ def choose_media_type(content: Document, schemas: Schemas) -> tuple[str, str]:
                 return media_type, kind
     problem = _("Its body is structured data in %(types)s. JSON, forms, text and files can be sent.")
     raise Unsupported(problem % {"types": ", ".join(content)})
+
+
+def _has_file_field(node: Any, schemas: Schemas) -> bool:
+    fields = [child for part in schemas.conjuncts(node) for child in mapping(part.get("properties")).values()]
+    forms = [form for child in fields for form in schemas.forms(child)]
+    return any(keywords.is_file(form) or keywords.is_file(mapping(form.get("items"))) for form in forms)
 
 
 @dataclass

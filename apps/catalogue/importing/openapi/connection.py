@@ -45,7 +45,10 @@ class Security:
 
     def carries(self, parameter: Document) -> bool:
         """Whether a parameter is really a credential."""
-        return (parameter["in"], parameter["name"].lower()) in self._keys
+        key = parameter["in"], parameter["name"].lower()
+        if key == ("header", "authorization") and not self._schemes:  # A scheme in all but name.
+            self._schemes["Authorization"] = {"type": "apiKey", "in": "header", "name": "Authorization"}
+        return key in self._keys
 
     def count(self, operation: Document) -> None:
         self._uses.update({name for way in listed(operation.get("security", self._default)) for name in mapping(way)})

@@ -176,6 +176,8 @@ class Inputs:
         self._takes_fields &= kind not in ("text", "file")
         variants = [] if kind in ("text", "file") else bodies.variants_of(media.get("schema"), self._schemas)
         if variants and self._can_spread(variants):
+            if any(keywords.types_of(form) == ["null"] for form in self._schemas.forms(media.get("schema"))):
+                body = {"required": False} | body
             self._add_fields(variants, body, mapping(media.get("encoding")))
             return
         source = self._schemas.references.follow(media.get("schema"))

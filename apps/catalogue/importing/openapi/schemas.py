@@ -61,6 +61,8 @@ class Schemas:
         """For a request, so without the `readOnly` fields."""
         node = mapping(node)
         schema = keywords.own_keywords(node) | self._children(node, needs, read_only)
+        if _extends(node) and schema.get("additionalProperties") is False:
+            del schema["additionalProperties"]  # It would refuse its base's fields.
         if reference := reference_in(node):
             schema = _together(self._use(reference, needs), schema)
         elif len(schema.get("allOf", ())) == 1:
@@ -85,7 +87,8 @@ class Schemas:
                 schema[word] = [self.convert(self.as_base_of(node, part), needs, read_only) for part in value]
             elif word in _ALTERNATIVES and listed(value):
                 # A discriminator picks one of alternatives that often overlap.
-                is_loose = "discriminator" in node and "anyOf" not in node
+                about = (node, *(part for option in value for part in self.conjuncts(option)))
+                is_loose = "anyOf" not in node and any("discriminator" in part for part in about)
                 schema["anyOf" if is_loose else word] = [self.convert(part, needs, read_only) for part in value]
         return schema
 
@@ -97,11 +100,13 @@ class Schemas:
         return {word: value for word, value in (("properties", properties), ("required", required)) if value}
 
     def as_base_of(self, child: Document, base: Any) -> Any:
-        """A base that lists its own children as alternatives would send a validator round in circles."""
-        target = self.references.follow(base)
+        """Without what holds for the base alone: being closed to its child's fields, and listing its children."""
+        target, dropped = self.references.follow(base), list[str]()
         if any(self.references.follow(option).get("allOf") is child["allOf"] for option in _options(target)):
-            return {word: value for word, value in target.items() if word not in _ALTERNATIVES}
-        return base
+            dropped += _ALTERNATIVES  # They would send a validator round in circles.
+        if _extends(child) and target.get("additionalProperties") is False:
+            dropped.append("additionalProperties")
+        return {word: value for word, value in target.items() if word not in dropped} if dropped else base
 
     def conjuncts(self, node: Any) -> Iterator[Document]:
         """The schema, and all that it takes in through `$ref` and `allOf`."""
@@ -219,6 +224,17 @@ def required_in(node: Document) -> list[str]:
     """With those that say `required: true` of themselves, as JSON Schema once had it."""
     flagged = (name for name, child in mapping(node.get("properties")).items() if says(mapping(child), "required"))
     return list(dict.fromkeys([*map(str, listed(node.get("required"))), *flagged]))
+
+
+def _extends(node: Document) -> bool:
+    """Whether its fields come from more than one schema."""
+    bases = listed(node.get("allOf"))
+    parts = [
+        part
+        for part in (node, *bases)
+        if mapping(part).get("properties") or (part is not node and reference_in(mapping(part)))
+    ]
+    return len(parts) > 1
 
 
 def _options(node: Document) -> list[Any]:

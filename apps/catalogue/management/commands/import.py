@@ -41,6 +41,7 @@ class Command(ReachCommand):
         else:
             offer = read_offer(read_file(file), file, destination)
         work = Import(destination, offer)
+        work.leave_archived()
         chosen = {item.operation.key for item in work.items if item.state != REMOVED or options["prune"]}
         report = work.check() if options["dry_run"] else work.run(chosen, publish=options["activate"])
         if options["json"]:
