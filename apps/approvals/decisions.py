@@ -20,6 +20,7 @@ from apps.calls.models import UNSETTLED, Call, State, running, seal
 from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
 from apps.core.masking import for_ledger
+from apps.registry.models import ReachPoint
 
 LONGEST_COMMENT = 2000
 
@@ -132,7 +133,7 @@ def settle(actor: Actor, call_id: str, *, done: bool, comment: str = "") -> Call
         if call.state == State.UNKNOWN and (reason := why_not_settle(call)):
             raise Conflict(reason)
         book.entries.append(_conclude_or_conflict(call, State.UNKNOWN, _settlement(call, done, comment)))
-        book.entries += _settle_flows_above(call)
+        book.entries += _settle_waiting_flows(call)
     call.refresh_from_db()
     return call
 
@@ -155,14 +156,15 @@ def _settlement(call: Call, done: bool, comment: str = "") -> Envelope:
     return failure(ReachError(Code.UNAVAILABLE, message, "It is safe to send it again."), **call.identity)
 
 
-def _settle_flows_above(step: Call) -> Iterator[Entry]:
-    """Those that were waiting only for this."""
-    while flow := Call.objects.filter(pk=step.frozen["parent"], state=State.UNKNOWN).first():
-        doubtful = flows.doubtful_steps(flow)
-        if not (doubtful and all(call and call.state not in UNSETTLED for call in doubtful.values())):
-            return
-        yield _conclude_or_conflict(flow, State.UNKNOWN, _settlement(flow, done=False))
-        step = flow
+def _settle_waiting_flows(step: Call) -> Iterator[Entry]:
+    """Those that were waiting only for this. A flow may be held up by another call's write, or be a step itself."""
+    names = ReachPoint.objects.filter(system__protocol="flow").values("name")
+    unknown = Call.objects.filter(state=State.UNKNOWN, ended=None, agent=step.agent, user=step.user, target__in=names)
+    for flow in [flow for flow in unknown if step.id in flows.step_ids(flow)]:
+        if all(call and call.state not in UNSETTLED for call in flows.doubtful_steps(flow).values()):
+            if entry := conclude(flow, State.UNKNOWN, _settlement(flow, done=False)):
+                yield entry
+            yield from _settle_waiting_flows(flow)
 
 
 def conclude(call: Call, source: State, envelope: Envelope) -> Entry | None:

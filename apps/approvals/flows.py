@@ -6,10 +6,14 @@ from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, ReachError
 
 
+def step_ids(flow: Call) -> list[str]:
+    return [step["call_id"] for step in flow.envelope.get("steps", ()) if "call_id" in step]
+
+
 def doubtful_steps(flow: Call) -> dict[str, Call | None]:
     """Each one's own call, if that is still kept. Empty for a call that is no flow."""
     steps = [step for step in flow.envelope.get("steps", ()) if step["status"] == "unknown"]
-    calls = Call.objects.in_bulk([step["call_id"] for step in steps if "call_id" in step])
+    calls = Call.objects.in_bulk(step_ids(flow))
     return {step["name"]: calls.get(step.get("call_id")) for step in steps}
 
 

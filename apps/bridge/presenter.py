@@ -79,6 +79,8 @@ class Presenter:
         if reply.is_partial and isinstance(body, list):
             result.notices.append(f"Only the first {len(body)} rows were read, and there are more. Narrow the request.")
             result.cuts = _with_unread_rest(result.cuts, data)
+        elif reply.is_partial:  # A flow's result, which holds such rows.
+            result.cuts = [*result.cuts, {"path": "", "more": True}]
         result.summary = self._summary(data, params, result.notices)
         return result
 
@@ -96,7 +98,7 @@ class Presenter:
     def _hidden(self, value: Any, sources: list[Any], secrets: Secrets) -> Any:
         """`value` without secrets, and without what `mask` covers in `sources`, wherever that recurs."""
         recurring = Values(self._mask.values_in([value, *sources] if self._select else sources) if self._mask else ())
-        return masked(value, self._mask, lambda text: recurring.hide(secrets.hide(text)))
+        return masked(value, self._mask, lambda text: self._mask.hide_labelled(recurring.hide(secrets.hide(text))))
 
     def _judge(self, reply: Reply, params: Document, notices: list[str]) -> None:
         for name in ("unknown_when", "error_when"):

@@ -25,7 +25,8 @@ from apps.core.shapes import Shape
 from apps.core.specs import Spec, Text
 from apps.registry.specs import PointSpec
 
-# What common servers put in an error's `extensions.code` or `type`, as the HTTP status that means the same.
+_CODE_PLACES = ("extensions.code", "extensions.classification", "extensions.errorType", "type")
+# What common servers put there, as the HTTP status that means the same.
 STATUSES = {"UNAUTHENTICATED": 401, "FORBIDDEN": 403, "NOT_FOUND": 404, "RATE_LIMITED": 429, "THROTTLED": 429}
 
 
@@ -87,29 +88,41 @@ class GraphqlConnector(OverHttp[GraphqlEndpoint, HttpRequest, HttpResponse]):
         return await self.send(payload, call.deadline, may_resend=call.point.may_resend)
 
     def normalize_response(self, raw: HttpResponse, call: Invocation[GraphqlEndpoint]) -> Reply:
-        reply = read_reply(raw)
+        is_mutation = call.endpoint.kind == "mutation"
+        try:
+            reply = read_reply(raw)
+        except SystemFailure as failure:  # Some servers send a partial result with a status of 400.
+            has_run = is_mutation and isinstance(failure.body, dict) and _has_run(failure.body)
+            raise (_failure(failure.body, is_mutation=True) if has_run else failure) from None
         body = reply.body if isinstance(reply.body, dict) else {}
         if body.get("errors"):
-            raise _failure(body, is_mutation=call.endpoint.kind == "mutation")
+            raise _failure(body, is_mutation=is_mutation)
         if not isinstance(body.get("data"), dict):
             raise failures.unreadable("is not a GraphQL result")
         reply.body = body["data"]
         return reply
 
 
+def _errors(body: Document) -> list[Any]:
+    return body["errors"] if isinstance(body.get("errors"), list) else [body.get("errors")]
+
+
+def _has_run(body: Document) -> bool:
+    """An error below a mutation's top field arose while its result was being read, so the mutation itself had run."""
+    is_deep = any(isinstance(path := dig(error, "path"), list) and len(path) > 1 for error in _errors(body))
+    return is_deep or (isinstance(data := body.get("data"), dict) and any(value is not None for value in data.values()))
+
+
 def _failure(body: Document, *, is_mutation: bool) -> SystemFailure:
-    errors: list[Any] = body["errors"] if isinstance(body["errors"], list) else [body["errors"]]
-    data, account = body.get("data"), {"errors": errors}
-    # An error below a mutation's top field arose while its result was being read, so the mutation itself had run.
-    is_deep = any(isinstance(path := dig(error, "path"), list) and len(path) > 1 for error in errors)
-    if is_mutation and (is_deep or (isinstance(data, dict) and any(value is not None for value in data.values()))):
+    account = {"errors": _errors(body), "partial": body.get("data")}  # Its masked values may recur in the errors.
+    if is_mutation and _has_run(body):
         message = "The mutation ran at least in part, and the system reported errors."
         return SystemFailure(Code.UPSTREAM_REJECTED, message, Effect.UNKNOWN, "Do not send it again.", account)
-    codes = {str(dig(errors[0], place)).upper() for place in ("extensions.code", "type")}
-    if "INTERNAL_SERVER_ERROR" in codes:
+    codes = [str(dig(error, place)).upper() for error in _errors(body) for place in _CODE_PLACES]
+    if any(code.startswith("INTERNAL") for code in codes):
         return failures.no_answer("reported an error of its own", body=account)
-    if known := codes & STATUSES.keys():
-        return failures.from_status(STATUSES[min(known)], account)
+    if known := [code for code in codes if code in STATUSES]:
+        return failures.from_status(STATUSES[known[0]], account)
     return failures.rejected(account, "The system reported errors.")
 
 

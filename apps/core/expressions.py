@@ -1,5 +1,6 @@
 """CEL rules: checked when they are saved, compiled once, and never silently false."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -12,6 +13,7 @@ import cel
 from django.utils.translation import gettext as _
 
 from apps.core import codec
+from apps.core.masking import MASK
 from apps.core.names import nearest
 from apps.core.paths import ABSENT, dig
 
@@ -34,6 +36,7 @@ _STRING = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""")
 _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s*,")
 _PATH = re.compile(r"(?<![\w.])[a-z]+(?:\.\w+\b(?!\s*\())+")
 _TESTED_PATH = re.compile(r"\bhas\(\s*([\w.]+)\s*\)")
+_ANY_FIELD = re.compile(r"""(?:\.|\[["'])(\w+)""")
 _FROM_SYSTEMS = ("steps", "context", "body")  # Only these hold decimals.
 _FIELD = re.compile(r"(?<![\w.])([a-z]+)\.(\w+)\b(?!\s*\()")
 
@@ -52,7 +55,8 @@ class Rule:
         self._program = cel.compile(source)
         self._code = _STRING.sub('""', source)
         self._is_path = re.fullmatch(r"[a-z]+(\.\w+)+", source) is not None
-        self._calculates = re.search(r"[-+*/]", self._code) is not None
+        self._operators = set(self._code) & set("-+*/")
+        self._fields = set(_ANY_FIELD.findall(_TESTED_PATH.sub("", source)))
         self.variables = frozenset(self._program.variables()) - set(_LOOP_VARIABLE.findall(self._code))
 
     def value(self, variables: Mapping[str, Any]) -> Any:
@@ -69,7 +73,12 @@ class Rule:
         except Exception:
             # The library's own message can quote values.
             raise RuleError("its values are not of the types that it needs") from None
-        return _rounded(result) if self._calculates else result
+        return _without_noise(result, self._largest_term(used)) if self._operators else result
+
+    def _largest_term(self, variables: dict[str, Any]) -> float:
+        """A sum is only as exact as this. A product is as exact as itself."""
+        terms = () if self._operators & set("*/") else (dig(variables, path) for path in _PATH.findall(self._code))
+        return max((abs(float(term)) for term in terms if isinstance(term, float | Decimal)), default=0)
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
         result = self.value(variables)
@@ -86,6 +95,10 @@ class Rule:
         return {
             path for path in paths if path.partition(".")[0] in self.variables and dig(dict(variables), path) is ABSENT
         }
+
+    def reads_a_mask_in(self, results: Any) -> bool:
+        """Whether it names a field that is masked in these results. `has` does not count."""
+        return MASK.encode() in codec.encode(results) and _has_masked_field(results, self._fields)
 
     def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
         found = [
@@ -124,13 +137,22 @@ def _whole_numbers(value: Any) -> Any:
     return value
 
 
-def _rounded(value: Any) -> Any:
-    """To the 15 digits that a double is sure of, so that 0.1 + 0.2 is sent as 0.3."""
+def _without_noise(value: Any, largest_term: float) -> Any:
+    """The shortest decimal that doubles cannot tell from it, so that 100.10 - 100 is sent as 0.1."""
     if isinstance(value, dict):
-        return {key: _rounded(child) for key, child in value.items()}
+        return {key: _without_noise(child, largest_term) for key, child in value.items()}
     if isinstance(value, list):
-        return list(map(_rounded, value))
-    return float(f"{value:.15g}") if isinstance(value, float) and not value.is_integer() else value
+        return [_without_noise(child, largest_term) for child in value]
+    if not isinstance(value, float):
+        return value
+    noise = 2 * math.ulp(max(abs(value), largest_term))
+    return next((near for places in range(16) if abs((near := round(value, places)) - value) <= noise), value)
+
+
+def _has_masked_field(value: Any, names: set[str]) -> bool:
+    if isinstance(value, dict):
+        return any((key in names and child == MASK) or _has_masked_field(child, names) for key, child in value.items())
+    return isinstance(value, list) and any(_has_masked_field(child, names) for child in value)
 
 
 @lru_cache(maxsize=16_384)

@@ -75,6 +75,18 @@ class Keys:
         folded = re.sub(r"[-_ ]", "", text.lower()) if self._names else ""
         return any(name.rpartition(".")[2] in folded for name in self._names)
 
+    def hide_labelled(self, text: str) -> str:
+        """In a text that spells a field out, as `phone: 555` or JSON inside a string does."""
+        if not (self._names and (":" in text or "=" in text or "：" in text)):
+            return text
+        return self._labelled.sub(rf"\1{MASK}", text)
+
+    @cached_property
+    def _labelled(self) -> re.Pattern[str]:
+        names = "|".join("[-_ ]?".join(map(re.escape, name.rpartition(".")[2])) for name in self._names)
+        value = r""""(?:\\.|[^"\\])*"|[\[{][\s\S]*|\S[^\n]*"""  # Where a list or an object ends is not guessed.
+        return re.compile(rf"""(?i)((?<![a-z0-9_])(?:{names})\\*["']?[ \t]*[:=：]\s*)(?:{value})""")
+
     def values_in(self, value: Any) -> list[str]:
         """Every text and number that stands under one of these keys."""
         found: list[str] = []
@@ -249,7 +261,7 @@ def for_ledger(document: codec.Document, fields: Collection[str] = (), unrecorde
     def hide(text: str) -> str:
         if recurring:
             text = recurring.hide(recurring.hide_cut(text) if "…" in text else text)
-        if len(text) < 6:
+        if len(text := keys.hide_labelled(text)) < 6:
             return text
         encoded = text.encode()
         if _may_be_secret(encoded):

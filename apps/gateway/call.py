@@ -150,8 +150,13 @@ class Call:
         return crypto.fingerprint(self.agent.name, self.user, self.point.name, _meaning(params))
 
     def is_masked(self, value: Any) -> bool:
-        """For a value from another call's result. Where nothing is sensitive, *** in a text is the system's own."""
-        return value == MASK or (bool(self.inherited_sensitive) and MASK.encode() in codec.encode(value))
+        """For a value from a step or from context. If none of those masks, *** in a text is a system's own."""
+        return value == MASK or (MASK.encode() in codec.encode(value) and self._uses_a_mask(self.point))
+
+    def _uses_a_mask(self, point: Point) -> bool:
+        names = [*point.system.connector.steps(point.endpoint), *(read.target for read in point.spec.context.values())]
+        used = filter(None, map(self.catalogue.points.get, names))
+        return any(other.presenter.settings.mask or self._uses_a_mask(other) for other in used)
 
     @property
     def variables(self) -> Document:

@@ -35,6 +35,9 @@ def _require_context(call: Call, source: str) -> None:
             f"A rule on {call.point.name} needs the context {', '.join(sorted(needed))}, which could not be fetched.",
             "Check the parameters that it is fetched by; the notices say how it failed.",
         )
+    if "context" in rule(source).variables and rule(source).reads_a_mask_in(call.context):
+        message = f"A rule on {call.point.name} reads a value that its context masks, so it cannot be evaluated."
+        raise ReachError(Code.POLICY_DENIED, message, "Do not try again; the rule's owner must mend it.")
 
 
 def bind(call: Call) -> None:
@@ -50,7 +53,7 @@ def bind(call: Call) -> None:
             raise ReachError(Code.PERMISSION_DENIED, message, "Do not try again without it.")
         if "context" in rule(source).variables and call.is_masked(value):
             message = f"{call.point.name} binds a value that its context masks, so it was not sent."
-            raise ReachError(Code.PERMISSION_DENIED, message, "Do not try again; the tool's owner must mend it.")
+            raise ReachError(Code.POLICY_DENIED, message, "Do not try again; the tool's owner must mend it.")
         call.bound[place] = value
 
 

@@ -22,6 +22,12 @@ _ORDERS_A_DEED = re.compile(
     rf"|{_POLITELY_IN_CHINESE}(?:[把给将].{{1,30}}?)?"
     r"(?:创建|新建|新增|添加|提交|[建加开提订]一?[个条张]|转给|转交|分配给|指派|重置|预订|购买|支付)(?!了|的|过|时间|记录|状态)"
 )
+# A word that forbids, questions or undoes a deed, and that deed.
+_AGAINST = re.compile(
+    r"\b(do not|don.?t|never|no need to|(?:not|n.t) (?:want|need|like) to|(?:should|did|shall) (?:i|we)|whether to|undo"
+    r"|reverse|revert|take back) (?:(?:the|my|this|that|a|an|our|their|last|want to|need to) )*(\w+)|\b(un)(\w{3,})"
+    r"|(不要|不用|不必|不想|不需要|无需|先不|暂不|别|该不该|是否|撤回|撤销|恢复)(?:再|要|给我|帮我|刚才的?|这[个笔次])*(\w\w)"
+)
 _LOOKS_UP = frozenset([*LOOKING, "list", "search", "status", "track"])
 
 
@@ -34,6 +40,12 @@ def change_asked(text: str) -> str:
 def orders_a_deed(text: str) -> bool:
     """Verbs such as "create" and "add". A read may do these too, as one that creates a chart or adds numbers does."""
     return _ORDERS_A_DEED.search(text.lower()) is not None
+
+
+def opposed(text: str) -> list[tuple[str, frozenset[str]]]:
+    """What an intent tells not to do, or to undo, each with the word that says so. To the model it asks for that."""
+    pairs = (tuple(filter(None, found)) for found in _AGAINST.findall(text.lower()))
+    return [(word + deed if word == "un" else word, subject(deed)) for word, deed in pairs]
 
 
 def is_lookup(name: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from apps.routing.arrays import Floats
-from apps.routing.grammar import is_lookup
+from apps.routing.grammar import is_lookup, subject
 from apps.routing.index import Index, Intent, Memory
 from apps.routing.lexical import Bag
 from apps.routing.lexicon import Entry, Lexicon, Wording
@@ -106,9 +106,11 @@ class Scores:
         own = self.said[row] - self.name[row] - self.modesty[row] - self.not_for[row]
         if -self.not_for[row] > NOT_FOR_WEIGHT * (1 - NOT_FOR_FROM) * max(own, 0):
             return True
+        entry, intent = self.index.lexicon.entries[row], self.intent
+        if entry.card.action != "read" and _is_opposed(intent, entry):  # Its examples sound like this too.
+            return True
         if self.examples[row] >= TAUGHT_FROM:
             return False
-        entry, intent = self.index.lexicon.entries[row], self.intent
         # Nothing but things that the thesaurus knows, and the point speaks of none of them.
         if all(word[0] == "~" for word in intent.subject) and _is_unmet(intent.wording.synonyms, entry):
             return True
@@ -118,3 +120,9 @@ class Scores:
 
 def _is_unmet(groups: Bag, entry: Entry) -> bool:
     return len(groups.without(entry.wording.synonyms).hashes) == len(groups.hashes) > 0
+
+
+def _is_opposed(intent: Intent, entry: Entry) -> bool:
+    """Unless the point is itself the undoing, as `user.unlock` is."""
+    own = subject(entry.card.headline)
+    return any(deed & entry.subject and not subject(word) & own for word, deed in intent.opposed)

@@ -200,3 +200,19 @@ def test_a_renamed_sensitive_number_stays_out_of_the_ledger(gateway, upstream):
 def test_a_selected_field_that_is_missing_gets_a_notice(gateway, upstream, select, lacking):
     answer = shown(gateway, upstream, TICKET | {"none": []}, response={"select": select})
     assert answer.get("notices") == (lacking and [f"The reply lacks these selected fields: {lacking}."])
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ('{"name": "Ann", "phone": "555-0101", "age": 3}', '{"name": "Ann", "phone": ***, "age": 3}'),
+        ("name: Ann\nPhone: 555 0101\nage: 3", "name: Ann\nPhone: ***\nage: 3"),
+        ('{"phone": [\n"555",\n"556"]}', '{"phone": ***'),
+        ("phone：555-0101", "phone：***"),
+        ("The phone broke. Microphone: fine", "The phone broke. Microphone: fine"),
+    ],
+)
+def test_a_masked_field_that_is_spelt_out_inside_a_text_is_masked(gateway, upstream, text, kept):
+    assert shown(gateway, upstream, {"note": text}, response={"mask": ["phone"]})["data"] == {"note": kept}
+    answer = shown(gateway, upstream, {"note": text}, sensitive_fields=["phone"])
+    assert (answer["data"], gateway.records(answer)[0]["data"]) == ({"note": text}, {"note": kept})

@@ -155,5 +155,20 @@ def test_the_template_stands_in_for_a_model_that_fails(gateway, upstream, summar
 def test_a_masked_value_is_never_bound(gateway, upstream, refund, source):
     gateway.point("order.get", path="/order", params={"id": "string"}, response={"mask": ["account"]})
     refused = refund(bind={"body.account": source})(user="u1")
-    assert (refused.code, "masks" in refused["error_message"]) == ("PERMISSION_DENIED", True)
+    assert (refused.code, "masks" in refused["error_message"]) == ("POLICY_DENIED", True)
     assert upstream.count("/refund") == 0
+
+
+@pytest.mark.parametrize(
+    ("when", "code"),
+    [
+        ("context.order.account == 'A-7'", "POLICY_DENIED"),
+        ("[context.order].exists(order, order['account'] == 'A-7')", "POLICY_DENIED"),
+        ("has(context.order.account) && context.order.total > 100", None),
+    ],
+)
+def test_a_policy_never_passes_by_comparing_the_mask(gateway, refund, when, code):
+    gateway.point("order.get", path="/order", params={"id": "string"}, response={"mask": ["account"]})
+    run = refund()
+    gateway.apply(policies=[CAP | {"when": when}])
+    assert run(user="u1").code == code

@@ -318,6 +318,8 @@ def test_another_flow_does_not_send_an_unknown_write_again(gateway, upstream, fl
     flow(ORDER, REFUND)()
     other = gateway.call("order.settle", {"id": "SO-2"})
     assert (other.code, upstream.count("/refund")) == ("OUTCOME_UNKNOWN", 1)
+    settle(gateway, "order.refund", done=True)
+    assert gateway.get(f"calls/{other['call_id']}")["ok"]
 
 
 @pytest.mark.parametrize(
@@ -326,6 +328,8 @@ def test_another_flow_does_not_send_an_unknown_write_again(gateway, upstream, fl
         ("'Card ' + steps.order.card", None),
         ("string(size([steps.order])) + steps.order.card", None),
         ("has(params.note) ? params.note : steps.order.note", None),
+        ("params.id != '' ? [steps.order][0].note : params.note", None),
+        ("params.id == '' ? steps.order.note : params.note", {}),
         ("has(steps.order.note) ? steps.order.note : params.note", {}),
         ("params.note + steps.order.address", {}),
     ],
@@ -343,10 +347,14 @@ def test_only_an_absent_parameter_excuses_a_missing_value(gateway, upstream, flo
         ("string(steps.order.id)", "1234567890123456789"),
         ("string(steps.order.long)", "1234567890123456789012345"),
         ("steps.order.a + steps.order.b", "0.3"),
+        ("steps.order.c - 100.0", "0.1"),
+        ("-steps.order.d", "-12345678901234.56"),
+        ("steps.order.a / steps.order.d", repr(0.1 / 12345678901234.56)),
     ],
 )
 def test_a_decimal_keeps_its_digits_in_an_expression(upstream, flow, monkeypatch, source, sent):
     values = {"id": "1234567890123456789", "long": "1234567890123456789012345", "a": "0.1", "b": "0.2"}
+    values |= {"c": "100.10", "d": "12345678901234.56"}
     reply = Reply({name: Decimal(value) for name, value in values.items()})
     monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: reply)
     flow(ORDER, {"name": "notify", "target": "user.notify", "params": {"text": source}})()
@@ -357,6 +365,16 @@ def test_rows_that_were_cut_feed_no_step(flow, shop, monkeypatch):
     monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: Reply([{"total": 1}], is_partial=True))
     failed = flow(ORDER, REFUND | {"params": {"amount": "size(steps.order)"}})()
     assert ("more rows than can be read" in failed["error_message"], shop()) == (True, [1, 0, 0])
+    assert flow(ORDER, output={"rows": "steps.order"}, name="order.look")()["truncated"] == [{"path": "", "more": True}]
+    nested = flow(ORDER | {"target": "order.look"}, REFUND | {"params": {"amount": "size(steps.order.rows)"}})()
+    assert ("more rows than can be read" in nested["error_message"], shop()) == (True, [3, 0, 0])
+
+
+def test_a_condition_never_compares_the_mask_and_a_systems_own_asterisks_are_text(gateway, upstream, flow, shop):
+    assert "is masked" in flow(ORDER, REFUND | {"when": "steps.order.card != 'visa'"})()["error_message"]
+    upstream.on("/refund", {"receipt": "***Paid***"})
+    gateway.apply(reachpoints=points(sensitive_fields=["iban"]))
+    assert (flow(REFUND | {"params": {}}, NOTIFY)()["ok"], upstream.last.json) == (True, {"text": "***Paid***"})
 
 
 def test_a_flow_with_a_step_in_shadow_mode_does_not_begin(gateway, flow, shop):

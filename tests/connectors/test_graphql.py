@@ -84,3 +84,22 @@ def test_faulty_operations_are_refused_on_save(gateway, orders):
     ]:
         with pytest.raises(Invalid, match=complaint):
             point(gateway, "order.bad", "api", {"query": query}, {"id": "string"}, **more)
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ({"data": None, "errors": [{"message": "x", "extensions": {"classification": "INTERNAL_ERROR"}}]}, 200),
+        ({"errors": [{"message": "x"}, {"message": "y", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}]}, 200),
+        ({"data": {"annotate": {"id": "1"}}, "errors": [{"message": "x", "path": ["annotate", "note"]}]}, 400),
+    ],
+)
+def test_a_mutation_that_crashed_may_have_run(gateway, upstream, orders, reply, status):
+    upstream.on("/graphql/", reply, status)
+    assert annotate(gateway, "id", id="1", note="x").code == "OUTCOME_UNKNOWN"
+
+
+def test_an_error_does_not_quote_a_masked_value(gateway, upstream, orders):
+    upstream.on("/graphql/", {"data": {"order": {"note": "555-0101"}}, "errors": [{"message": "bad 555-0101"}]})
+    point(gateway, "order.get", "api", {"query": FIND}, {"id": "string"}, response={"mask": ["note"]})
+    assert gateway.call("order.get", {"id": "1"})["error_message"].endswith("It says: bad ***")

@@ -386,7 +386,7 @@ def test_quotes_and_comments_hold_no_parameters(dialect, source, text):
     assert (read.faults, read.render({"a": 1}).text, read.render({"a": 1}).values) == ([], text, [1])
 
 
-@pytest.mark.parametrize("user", ["2f3a9c2e-7b41", "2" + "x" * 300])
+@pytest.mark.parametrize("user", ["2f3a9c2e-7b41", "2" + "x" * 300, "2😀", "2b..."])
 def test_a_text_that_begins_with_a_number_is_not_that_number(gateway, sql, shop, user):
     for statement, action in [
         ("select id from orders where id >= :me", "read"),
@@ -408,3 +408,14 @@ def test_a_moment_is_the_same_in_every_offset(sql, shop):
     find = sql("select id from orders where placed >= :at", moment)
     assert ids(find(at="2026-05-01T09:00:00Z")) == ids(find(at="2026-05-01t04:00:00.000-05:00")) == [2]
     assert ids(find(at="2026-05-01T09:00:01Z")) == ids(find(at="9999-12-31T23:59:59-05:00")) == []
+    mapped = sql(
+        "select id from orders where placed >= :at", {"range": {"properties": moment}}, mapper={"range.at": "sql.at"}
+    )
+    assert ids(mapped(range={"at": "2026-05-01T17:00:00+08:00"})) == [2]
+
+
+@only("mysql")
+def test_a_number_is_not_every_text_that_begins_like_it(sql):
+    refused = sql("select id from orders where customer = :n", {"n": "integer"})(n=0)
+    assert (refused.code, "ann" in refused["error_message"]) == ("UPSTREAM_REJECTED", False)
+    assert ids(sql("select id from orders where customer = :c order by customer + 0, id", {"c": "string"})(c="x")) == []

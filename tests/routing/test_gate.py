@@ -173,3 +173,18 @@ def test_a_remembered_decision_is_not_given_to_an_agent_with_other_rights(router
 def test_a_bad_setting_names_its_cause(text, cause):
     with pytest.raises(ValueError, match=cause):
         Tuning.parse(text)
+
+
+def test_a_write_does_not_answer_an_intent_that_forbids_questions_or_undoes_it(model, routing):
+    said = {"order.cancel": "Cancel a shop order.", "user.unlock": "Unlock a user's account."}
+    cards = {name: replace(card(name, text), action="write") for name, text in said.items()}
+    router = routing(cards)
+
+    def verdict(intent):
+        return router.decide_now(intent, None, frozenset(cards), "write").verdict
+
+    against = ("do not cancel order SO-2", "undo the cancellation of order SO-3", "uncancel order SO-8")
+    against += ("不要取消订单 SO-6", "should I cancel order SO-7?", "I don't want to cancel my order", "要不要取消订单")
+    assert [intent for intent in against if verdict(intent) == "run"] == []
+    orders = ("cancel order SO-2", "I don't want it, cancel the order", "取消订单，不要了", "unlock the user's account")
+    assert [intent for intent in orders if verdict(intent) != "run"] == []

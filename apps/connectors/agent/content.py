@@ -28,7 +28,9 @@ def task_result(task: Reply) -> Reply | None:
     if state in _UNDER_WAY and isinstance(task.body.get("id"), str):
         return None
     if state == "TASK_STATE_COMPLETED":
-        made = [part for artifact in task.body.get("artifacts") or () for part in _parts(artifact)]
+        if not isinstance(artifacts := task.body.get("artifacts") or [], list):
+            raise failures.unreadable("is not an A2A task or message")
+        made = [part for artifact in artifacts for part in _parts(artifact)]
         return Reply(_content(made or said), size=task.size)
     if state == "TASK_STATE_AUTH_REQUIRED":
         raise failures.denied("the agent asks for further authorisation")

@@ -15,7 +15,7 @@ from apps.core.call import Meta, Request, new_id
 from apps.core.codec import Document
 from apps.core.errors import Code, ReachError
 from apps.core.expressions import MissingValue, RuleError, rule
-from apps.core.paths import ABSENT
+from apps.core.paths import ABSENT, with_value
 
 MOST_TRIES = 3  # For a step that outlasts the flow's timeout without becoming a stored call.
 LONGEST_PAUSE_S = 10
@@ -98,13 +98,13 @@ class Run:
         standing, variables, params = self._of(step), self._variables(), Document()
         what = "its condition"
         try:
-            self._require_whole(step.when or "true")
+            self._require_whole(step.when or "true", variables)
             if step.when and not rule(step.when).holds(variables):
                 standing.state = "skipped"
                 return None
             for name, source in step.params.items():
                 what = f"its parameter {name}"
-                self._require_whole(source)
+                self._require_whole(source, variables)
                 if (value := self._value(source, variables)) is ABSENT:
                     continue
                 if "steps" in rule(source).variables and self._gateway.is_masked(value):
@@ -130,21 +130,33 @@ class Run:
         try:
             return expression.value(variables)
         except MissingValue:
-            missing = expression.missing_paths(variables)
-            if expression.variables == {"params"} or (missing and all(map(self._may_be_absent, missing))):
+            if expression.variables == {"params"}:
                 return ABSENT
+        # With stand-ins for what may be absent, a value that is still missing is the fault.
+        for path in filter(self._may_be_absent, expression.missing_paths(variables)):
+            variables = with_value(variables, path, None)
+        try:
+            expression.value(variables)
+        except MissingValue:
             raise
+        except RuleError:
+            pass
+        return ABSENT
 
     def _may_be_absent(self, path: str) -> bool:
         variable, name, *_ = path.split(".")
         return variable == "params" or (variable == "steps" and self._standings[name].state == "skipped")
 
-    def _require_whole(self, source: str) -> None:
-        """The rows that were read must not pass for all that there are."""
-        if "steps" in rule(source).variables:
-            for name in rule(source).fields_of("steps") or self._standings:
-                if self._standings[name].has_unread_rows:
-                    raise RuleError(f"the step {name} has more rows than can be read")
+    def _require_whole(self, source: str, variables: Document) -> None:
+        """The rows that were read must not pass for all that there are, nor the mask for a value."""
+        if cut := self._cut_steps_in(source):
+            raise RuleError(f"the step {cut[0]} has more rows than can be read")
+        if "steps" in rule(source).variables and rule(source).reads_a_mask_in(variables["steps"]):
+            raise RuleError("the value is masked")
+
+    def _cut_steps_in(self, source: str) -> list[str]:
+        named = (rule(source).fields_of("steps") or self._standings) if "steps" in rule(source).variables else ()
+        return sorted(name for name in named if self._standings[name].has_unread_rows)
 
     async def _send(self, step: Step, request: Request) -> None:
         standing = self._of(step)
@@ -195,4 +207,5 @@ class Run:
                     output[name] = value
             except RuleError as error:  # The steps are done, so this is no failure.
                 notices.append(f"The result lacks {name}: {error}.")
-        return Reply(output, size=len(codec.encode(output)), notices=notices)
+        is_partial = any(map(self._cut_steps_in, self._flow.output.values() or ["steps"]))
+        return Reply(output, size=len(codec.encode(output)), is_partial=is_partial, notices=notices)

@@ -18,6 +18,8 @@ def read_result(answer: Answer) -> Reply:
     blocks, structured = result.get("content") or [], result.get("structuredContent")
     if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
         raise failures.unreadable("is not an MCP tool result")
+    if isinstance(structured, dict) and structured.keys() == {"result"}:  # How Python's SDK wraps a tool's text.
+        structured = {"result": _value(structured["result"])}
     if structured is None and len(blocks) == 1 and blocks[0].get("type") in ("image", "audio"):
         reply = _media(blocks[0])
     else:
@@ -55,5 +57,5 @@ def _opened(block: Document) -> Document:
 def _value(text: Any) -> Any:
     if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
-            return codec.decode(text)
+            return codec.decode(text, exactly=True)
     return text

@@ -119,7 +119,7 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
         if read.faults:
             raise failures.rejected(None, f"The ReachPoint's statement {read.faults[0]}")
         if self._kind is not Sqlite:  # It has no type for them.
-            call = replace(call, params=with_moments(call.params, call.point.params_schema))
+            call = replace(call, params=with_moments(call.params, call.point))
         query, most_rows = read.render(document(call, "sql")), 1 if endpoint.one else endpoint.max_rows
         return Job(query, call.point.action == "read", most_rows, settings.REACH_MAX_REPLY_BYTES, endpoint.one)
 

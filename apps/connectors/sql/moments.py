@@ -7,16 +7,25 @@ from typing import Any
 
 from apps.core import codec
 from apps.core.codec import Document
+from apps.core.paths import ABSENT, dig, with_value
 from apps.core.shapes import Shape
+from apps.registry.specs import PointSpec
 
 _MOMENT = re.compile(rb"\d[Tt]\d\d:")
 
 
-def with_moments(params: Document, schema: Document) -> Document:
+def with_moments(params: Document, point: PointSpec) -> Document:
+    """Those that reach the statement as values of their own. Inside an object that is sent as JSON, one stays text."""
     if not _MOMENT.search(codec.encode(params)):
         return params
-    shapes = Shape(schema).properties
-    return {name: _parsed(value, shapes[name]) if name in shapes else value for name, value in params.items()}
+    root = Shape(point.params_schema)
+    for path in (*params, *point.mapper):
+        shape = root
+        for step in [path] if path in params else path.split("."):
+            shape = shape.properties.get(step, shape.other_values)
+        if (value := dig(params, path)) is not ABSENT and (parsed := _parsed(value, shape)) != value:
+            params = with_value(params, path, parsed)
+    return params
 
 
 def _parsed(value: Any, shape: Shape) -> Any:

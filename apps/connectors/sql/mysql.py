@@ -1,4 +1,5 @@
 import math
+import re
 import socket
 import ssl
 from functools import partial
@@ -19,6 +20,7 @@ from apps.core import codec
 
 PORT = 3306
 LONGEST_SILENCE_S = 610
+_PLAIN_START = re.compile(r"^[\w-]{0,30}", re.ASCII)
 _READ_ONLY, _ACCOUNT_LOCKED, _NO_PASSWORD = 1792, (3118, 4151), 1698
 _DENIED = (
     *(ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, ER.BAD_DB_ERROR, ER.HOST_NOT_PRIVILEGED, _NO_PASSWORD),
@@ -29,7 +31,7 @@ _TIMED_OUT = (ER.STATEMENT_TIMEOUT, ER.QUERY_TIMEOUT, ER.LOCK_WAIT_TIMEOUT, ER.Q
 _CONNECTION_ENDED = (0, ER.SERVER_SHUTDOWN, ER.NET_PACKET_TOO_LARGE, 1927, 4031, *range(2000, 3000))
 _CONVERSIONS: Any = conversions | {
     FIELD_TYPE.TIME: str,
-    FIELD_TYPE.JSON: codec.decode,
+    FIELD_TYPE.JSON: partial(codec.decode, exactly=True),
     FIELD_TYPE.BIT: int.from_bytes,
 }
 
@@ -108,12 +110,12 @@ class MySql(Database):
     def _refuse_misread(self, values: list[Any]) -> None:
         """Beside a number, the database reads the user `1f3a` as user 1, and only warns."""
         for _, number, message in self._connection.show_warnings():
-            quoted = message.partition("'")[2].removesuffix("'").removesuffix("...")
-            if number == ER.TRUNCATED_WRONG_VALUE and any(
-                isinstance(value, str) and (value == quoted or (len(quoted) > 30 and value.startswith(quoted)))
-                for value in values
-            ):
-                raise failures.rejected(message, "The database could read only part of a value. Nothing was changed.")
+            text = message.partition("'")[2].removesuffix("'")
+            if number == ER.TRUNCATED_WRONG_VALUE and any(_is_misread(text, value) for value in values):
+                problem = "The statement compares a text with a number, and the database would read only part of it."
+                raise failures.rejected(
+                    None, f"{problem} If that is meant, its owner must cast one. Nothing was changed."
+                )
 
     def send(self, command: str) -> None:
         with self._connection.cursor() as cursor:
@@ -152,6 +154,13 @@ class MySql(Database):
 
     def disconnect(self) -> None:
         self._connection.close()
+
+
+def _is_misread(text: str, value: Any) -> bool:
+    """Whether a warning about `text` concerns this parameter. It quotes only the start, and only ASCII faithfully."""
+    if isinstance(value, str):
+        return _PLAIN_START.findall(value) == _PLAIN_START.findall(text)
+    return type(value) is int and value == int(next(iter(re.findall(r"^-?[0-9]+", text)), 0))
 
 
 def _number(error: Exception) -> int:

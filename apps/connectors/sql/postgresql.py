@@ -119,7 +119,7 @@ class PostgreSql(Database):
         if type(value) is int and -(2**31) <= value < 2**31:
             return Int4(value)  # As a literal would be. The driver's smallint overflows in `:page * :size`.
         if isinstance(value, datetime):  # In the session's zone it is right for a column with a zone, and without.
-            value = in_zone(value, self._connection.info.timezone).isoformat()
+            value = in_zone(value, self._connection.info.timezone).isoformat().replace("+00:00", "Z")
         return _Text(value) if is_text and isinstance(value, str | None) else value
 
     def _run(self, job: Job, values: list[Any]) -> Rows:

@@ -42,9 +42,9 @@ def _bare(media_type: str) -> str:
 
 def choose_media_type(content: Document, schemas: Schemas) -> tuple[str, str]:
     """The media type, and the endpoint's `body_as`."""
-    for media_type in (name for name in content if _bare(name) == "multipart/form-data"):
-        if _has_file_field(mapping(content[media_type]).get("schema"), schemas):  # No other kind can carry it.
-            return media_type, "multipart"
+    multipart = next((name for name in content if _bare(name) == "multipart/form-data"), None)
+    if multipart and all(_has_file_field(mapping(media).get("schema"), schemas) for media in content.values()):
+        return multipart, "multipart"  # The others name the file too, but cannot carry it.
     for pattern, kind in _KINDS:
         for media_type in (name for name in content if pattern.fullmatch(_bare(name))):
             parts = list(schemas.conjuncts(mapping(content[media_type]).get("schema")))
