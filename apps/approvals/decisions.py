@@ -8,6 +8,7 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 
 from apps.access.people import Actor
 from apps.approvals import flows, outbox
@@ -132,8 +133,8 @@ def settle(actor: Actor, call_id: str, *, done: bool, comment: str = "") -> Call
         book.entries.append(claims.entry_for(call, verdict, kind=Kind.DECISION, actor=actor.name, comment=recorded))
         if call.state == State.UNKNOWN and (reason := why_not_settle(call)):
             raise Conflict(reason)
-        book.entries.append(_conclude_or_conflict(call, State.UNKNOWN, _settlement(call, done, comment)))
-        book.entries += _settle_waiting_flows(call)
+        ended = [_conclude_or_conflict(call, State.UNKNOWN, _settlement(call, done, comment))]
+        book.entries += (replace(entry, actor=actor.name) for entry in (*ended, *_settle_waiting_flows(call)))
     call.refresh_from_db()
     return call
 

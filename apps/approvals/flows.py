@@ -18,7 +18,9 @@ def doubtful_steps(flow: Call) -> dict[str, Call | None]:
 
 
 def unsettled_steps(flow: Call) -> list[str]:
-    return [name for name, call in doubtful_steps(flow).items() if call and call.state in UNSETTLED]
+    return [
+        f"{name} ({call.target})" for name, call in doubtful_steps(flow).items() if call and call.state in UNSETTLED
+    ]
 
 
 def outcome(flow: Call, *, done: bool) -> Envelope | None:

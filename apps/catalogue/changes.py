@@ -12,10 +12,11 @@ from apps.access.people import Actor
 from apps.audit.changes import Journal, journal
 from apps.catalogue import planning, storing
 from apps.catalogue.manifest import Entry, is_same
-from apps.catalogue.models import Review
+from apps.catalogue.models import Baseline, Review
 from apps.catalogue.planning import Plan
 from apps.catalogue.world import Change
 from apps.core import codec, crypto
+from apps.core.codec import Document
 from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
 
 
@@ -44,7 +45,7 @@ def apply(
     All or nothing. If anything widens risk and `actor` is no administrator, all of it waits for security.
 
     `typed_secrets` lets an entry hold a secret's value, as a form does and a file must not. `also` runs in the
-    same transaction, once the changes are stored or submitted.
+    same transaction, once the changes are stored, or before they are submitted.
     """
 
     def plan() -> Plan:
@@ -57,12 +58,12 @@ def apply(
         with journal(actor.name) as book:
             if book.base_revision != planned.revision or planning.is_outdated(actor, entries):
                 planned = plan()  # Something changed while it was being checked.
-            if any(change.risks for change in planned.changes):
-                review = _submit(book, actor, planned)
-            elif planned.changes:
+            needs_review = any(change.risks for change in planned.changes)
+            if planned.changes and not needs_review:
                 storing.store(book, planned.changes)
             if also:
                 also(book)
+            review = _submit(book, actor, planned) if needs_review else None
     return Report(planned.changes, len(planned.unchanged), planned.warnings, review)
 
 
@@ -70,7 +71,9 @@ def _submit(book: Journal, actor: Actor, plan: Plan) -> Review:
     assert actor.user is not None
     first, others = plan.changes[0], len(plan.changes) - 1
     title = f"{first.name} {first.verb}" + (f", and {others} more" if others else "")
-    changes = [change.as_document() for change in plan.changes]
+    systems = {change.spec.system for change in plan.changes if change.section == "reachpoints" and change.spec}
+    notes = dict(Baseline.objects.filter(system__in=systems).values_list("point", "notes"))
+    changes = [_for_review(change, notes) for change in plan.changes]
     sealed = crypto.seal(codec.encode([asdict(change.entry) | {"expected": None} for change in plan.changes]), "review")
     # The same change sent again replaces the earlier request.
     earlier = Review.objects.filter(author=actor.user, state=Review.State.OPEN, title=title)
@@ -81,6 +84,14 @@ def _submit(book: Journal, actor: Actor, plan: Plan) -> Review:
     risks = sorted({risk for change in plan.changes for risk in change.risks})
     book.record("review.requested", title, namespace=first.namespace, review=review.pk, risks=risks)
     return review
+
+
+def _for_review(change: Change, import_notes: dict[str, list[str]]) -> Document:
+    if change.section != "reachpoints" or not change.after:
+        return change.as_document()
+    draft = change.row and change.row.draft
+    is_from_draft = bool(draft) and is_same({**draft, "status": change.after["status"]}, change.after)
+    return {**change.as_document(), "notes": import_notes.get(change.name, []), "is_from_draft": is_from_draft}
 
 
 def visible_reviews(actor: Actor) -> QuerySet[Review]:
@@ -127,12 +138,16 @@ def _as_reviewed(review: Review) -> Plan:
     """Checked again under its author's present rights. What is stored must be the difference that was shown."""
     entries = [Entry(**entry) for entry in codec.decode(crypto.unseal(review.sealed or b"", "review"))]
     plan = planning.make_plan(Actor(review.author), entries, typed_secrets=True)
-    shown = {(change["section"], change["name"]): change["before"] for change in review.changes}
+    shown = {(change["section"], change["name"]): change for change in review.changes}
     if stale := [
-        change.name for change in plan.changes if not is_same(change.before, shown[change.section, change.name])
+        change.name
+        for change in plan.changes
+        if not is_same(change.before, shown[change.section, change.name]["before"])
     ]:
         problem = _("%(name)s has changed since this was submitted. Refuse it, and ask for it again.")
         raise Conflict(problem % {"name": stale[0]})
+    for change in plan.changes:
+        change.is_from_draft = shown[change.section, change.name].get("is_from_draft", False)
     return plan
 
 

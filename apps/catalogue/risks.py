@@ -1,5 +1,6 @@
 """Which changes widen risk, and so go to security; and which tighten a point, and so retire its older versions."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from apps.core.codec import Document
 from apps.core.names import matches
 from apps.core.shapes import Shape
 from apps.core.specs import parse_rate
+from apps.registry.models import System
 from apps.registry.specs import NamespaceSpec, PointSpec, Response, SystemSpec
 
 
@@ -29,7 +31,8 @@ def widened(world: World, change: Change) -> list[str]:
     if change.section == "reachpoints":
         return list(_point(world, change, new))
     compare: Any = {"namespaces": _namespace, "systems": _system, "roles": _role, "agents": _agent}[change.section]
-    return [*compare(old, new), *([gettext_noop("a new secret")] if change.typed_secrets and old else [])]
+    below = _points_under(change.row, old.response, new.response) if change.section == "systems" and old else ()
+    return [*compare(old, new), *below, *([gettext_noop("a new secret")] if change.typed_secrets and old else [])]
 
 
 def tightens(old: Document, new: Document, system: Document) -> bool:
@@ -121,11 +124,12 @@ def _within(narrow: Tree, wide: Tree) -> bool:
 
 
 def _limits_loosened(old: Any, new: Any) -> Iterator[str]:
-    def allowance(limit: str | int) -> float:
-        count, seconds = parse_rate(limit) if isinstance(limit, str) else (limit, 1)
-        return count / seconds
+    def is_higher(was: str | int, now: str | int) -> bool:
+        """Within the old limit's window: 2880/day allows at once what 2/minute spreads out."""
+        (had, old_s), (count, new_s) = (parse_rate(one) if isinstance(one, str) else (one, 1) for one in (was, now))
+        return count * math.ceil(old_s / new_s) > had
 
-    if any(was and (not (now := getattr(new, name)) or allowance(now) > allowance(was)) for name, was in old):
+    if any(was and (not (now := getattr(new, name)) or is_higher(was, now)) for name, was in old):
         yield gettext_noop("a higher limit")
 
 
@@ -147,6 +151,13 @@ def _system(old: SystemSpec | None, new: SystemSpec) -> Iterator[str]:
     yield from _verdict_changed(old.response, new.response)
     yield from _visibility_widened(old.response, new.response, None, None)
     yield from _limits_loosened(old.limits, new.limits)
+
+
+def _points_under(system: System, old: Response, new: Response) -> Iterator[str]:
+    """A new default can override what a point hides by its `output_schema`, or rename a field into view."""
+    for spec in system.points.filter(version__gt=0).values_list("spec", flat=True) if old != new else ():
+        own, schema = Response(**spec.get("response", {})), spec.get("output_schema")
+        yield from _visibility_widened(own.over(old), own.over(new), schema, schema)
 
 
 def _role(old: RoleSpec | None, new: RoleSpec) -> Iterator[str]:

@@ -71,7 +71,8 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
     for change in changes:
         spec = {key: value for key, value in (change.after or {}).items() if key != "status"}
         is_new_version = change.spec.status != "draft" and not is_same(change.published, spec)
-        keeps_draft = change.before and change.row.draft and change.spec.status != "draft"
+        # Saving a point that is already a draft is saving its edit.
+        keeps_draft = change.before and change.row.draft and {change.row.status, change.spec.status} != {"draft"}
         row = ReachPoint(
             name=change.name,
             spec=spec,
@@ -79,7 +80,7 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
             system_id=systems[change.spec.system].pk,
             status=change.spec.status,
             version=(change.row.version if change.row else 0) + is_new_version,
-            draft=_rebased_draft(change.row, spec) if keeps_draft else None,
+            draft=_rebased_draft(change, spec) if keeps_draft else None,
             action=change.spec.action,
             resource=change.spec.resource or "",
             description=change.spec.description,
@@ -100,9 +101,10 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
     PointVersion.objects.bulk_create(versions, BATCH)
 
 
-def _rebased_draft(row: ReachPoint, spec: Document) -> Document | None:
+def _rebased_draft(change: Change, spec: Document) -> Document | None:
     """A waiting draft takes in what is published meanwhile. Otherwise publishing it would undo that."""
-    draft: Document = merge(row.spec, row.draft, spec, [])
+    row = change.row
+    draft: Document = row.draft if change.is_from_draft else merge(row.spec, row.draft, spec, [])
     imports_own = Baseline.objects.filter(point=row.name, draft_mark=crypto.fingerprint(row.draft))
     imports_own.update(draft_mark=crypto.fingerprint(draft))
     return None if is_same(draft, spec) else draft

@@ -23,6 +23,7 @@ class Change:
     namespace: str = ""
     typed_secrets: dict[str, str] = field(default_factory=dict, repr=False)  # By address.
     published: Document | None = None  # A point's newest version, whatever its status.
+    is_from_draft: bool = False  # It was sent for review as the point's draft, so a draft now is a later edit of it.
     risks: list[str] = field(default_factory=list)
 
     @property

@@ -139,7 +139,7 @@ def _row(item: Item) -> dict[str, Any]:
         "label": label,
         "tone": tone,
         "can_tick": item.state != UNCHANGED or not item.is_live,
-        "is_ticked": item.state == CHANGED or (item.state == ADDED and item.baseline is None),
+        "is_ticked": item.state == CHANGED or (item.state == ADDED and not (item.baseline or item.archived)),
         "is_removed": item.state == REMOVED,
         "parameters": list(item.merged.get("params_schema", {}).get("properties", ())),
     }

@@ -36,7 +36,7 @@ def _call_card(call: Call) -> Card:
     request = frozen["request"]
     said = {"intent": request.get("intent"), "user_input": request.get("meta", {}).get("user_input")}
     pairs = {key: list(frozen[key].items()) for key in ("params", "bound", "context")}  # One may be named `items`.
-    return {"call": call, "trial": frozen.get("trial"), **said, **pairs}
+    return {"call": call, "trial": frozen.get("trial"), "flow": frozen["flow"], **said, **pairs}
 
 
 def approval_card(actor: Actor, approval: Approval) -> Card:
@@ -73,8 +73,8 @@ def unknown_card(actor: Actor, call: Call) -> Card:
 def _reviewed_differences(change: Document) -> list[tuple[str, Any, Any]] | None:
     """None if all of it is new to security. A draft was never reviewed, so it is nothing to compare with."""
     before = change["before"]
-    if before and before.get("status") == "draft":
-        before = change["published"] and {**change["published"], "status": "draft"}
+    if before is None or before.get("status") == "draft":
+        before = change["published"] and {**change["published"], "status": "draft" if before else "archived"}
     return list(differences(before, change["after"])) if before and change["after"] else None
 
 
@@ -113,6 +113,8 @@ def _answer(actor: Actor, call_id: str, form: QueryDict) -> StrOrPromise:
 
 def _settle(actor: Actor, call_id: str, form: QueryDict) -> StrOrPromise:
     call = decisions.settle(actor, call_id, done=_verdict(form), comment=form.get("comment", ""))
+    if call.frozen["flow"]:
+        return _("Settled. The agent is told which steps of %(flow)s took effect.") % {"flow": call.frozen["flow"]}
     if call.partly_done:
         return _("Settled as partly done. The agent is told which steps took effect.")
     if call.state == State.SUCCEEDED:

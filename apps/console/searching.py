@@ -46,7 +46,8 @@ class LedgerSearch(forms.Form):
             records = records.filter(matching(**{column: word})) if column else records.none()
         records = records.filter(matching(**asked))
         if codes := [code.value for code in Code if code.status == asked["status"]]:
-            records = records.filter(error_code__in=codes, error_code__gt="")
+            # A system's own 429 is a failure, and the gateway's a refusal.
+            records = records.filter(error_code__in=[*codes, Code.RATE_LIMITED.value], error_code__gt="")
         if asked["kind"] > Kind.CALL:
             records = records.filter(kind__gt=Kind.CALL)
         bounds = {"at_us__gte": since and _microseconds(since), "at_us__lt": until and _microseconds(until)}

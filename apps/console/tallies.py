@@ -24,6 +24,7 @@ REPEATED = 3
 OUTCOMES = ("succeeded", "failed", "unknown", "refused", "shadowed")
 _FAILED = Q(status__in=("failed", "unknown"))
 _DENIED = Q(error_code__in=(Code.PERMISSION_DENIED.value, Code.POLICY_DENIED.value))
+_SETTLED = Q(actor__gt="", duration_us=0)  # It was counted when it became unknown.
 _TIMED = Q(status="succeeded", duration_us__gt=0)
 
 
@@ -43,7 +44,7 @@ class Tally(Generic[Total]):
         return list(found.values())
 
     def grouped(self, records: QuerySet[Record]) -> list[dict[str, Any]]:
-        calls = records.filter(self.counted, kind=Kind.CALL, status__in=OUTCOMES)
+        calls = records.filter(self.counted, ~_SETTLED, kind=Kind.CALL, status__in=OUTCOMES)
         return list(calls.annotate(hour=F("at_us") / HOUR_US).values(*self.keys).annotate(**self.measures))
 
     def merge(self, total: Total, row: dict[str, Any]) -> None:

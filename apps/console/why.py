@@ -17,6 +17,7 @@ from apps.access.people import Actor
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
 from apps.catalogue.manifest import visible_rows
 from apps.catalogue.switches import writes_are_on
+from apps.connectors.flow.endpoint import FlowEndpoint
 from apps.console.pages import is_htmx, page, show
 from apps.core.errors import Forbidden
 from apps.gateway.loader import compile_system
@@ -114,6 +115,23 @@ def _availability(agent: Agent, point: ReachPoint) -> Iterator[Check]:
         yield Check(_("Approval"), "warn", _("A call may have to wait for a person's approval."))
 
 
+def _checks(agent: Agent, point: ReachPoint) -> list[Check]:
+    return [*_permission(agent, door_of(point)), *_availability(agent, point), *_others_used(agent, point)]
+
+
+def _others_used(agent: Agent, point: ReachPoint) -> Iterator[Check]:
+    """Its steps and its context, each of which the agent must be able to call too."""
+    steps = FlowEndpoint(**point.spec["endpoint"]).every_step if point.system.protocol == "flow" else []
+    used = [(_("Step"), str(step.target), not step.when) for step in steps]
+    used += [(_("Context"), read["target"], False) for read in point.spec.get("context", {}).values()]
+    for subject, name, is_needed in dict.fromkeys(used):
+        other = ReachPoint.objects.current().select_related("system__namespace").filter(name=name).first()
+        causes = [one.text for one in _checks(agent, other) if one.tone == "bad"] if other else [_("It was archived.")]
+        if causes:
+            text = _("It uses %(name)s, which the agent cannot call: %(cause)s") % {"name": name, "cause": causes[0]}
+            yield Check(subject, "bad" if is_needed else "warn", text)
+
+
 def _verdict(actor: Actor, agent_name: str, point_name: str) -> dict[str, Any]:
     agent = Agent.objects.current().filter(name=agent_name).first()
     point = visible_rows(actor, "reachpoints").select_related("system__namespace").filter(name=point_name).first()
@@ -122,7 +140,7 @@ def _verdict(actor: Actor, agent_name: str, point_name: str) -> dict[str, Any]:
     if agent is None:
         return {"missing": _("There is no agent named %(name)s.") % {"name": agent_name}}
     door, spec = door_of(point), AgentSpec(**agent.spec)
-    checks = [*_permission(agent, door), *_availability(agent, point)]
+    checks = _checks(agent, point)
     is_banned = any(map(policies.always_denies, policies.binding(policies.covering(all_policies(), door), agent.name)))
     may_revoke = actor.oversees and door.namespace in spec.namespaces and not is_banned
     return {

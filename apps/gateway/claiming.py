@@ -110,6 +110,7 @@ def _frozen(call: Call) -> Document:
         "via": call.caller.via,
         "hop": asdict(call.hop),
         "parent": call.parent.id if call.parent else None,
+        "flow": call.parent.point.name if call.parent else None,
         "trial": {"person": call.trial.person, "document": call.trial.document} if call.trial else None,
     }
 

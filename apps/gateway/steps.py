@@ -35,9 +35,9 @@ class CallSteps:
     def obstacle(self, target: str) -> Code | None:
         catalogue = self.call.catalogue
         point = catalogue.points.get(target)
-        if point is None or not self.call.agent.is_granted(point.door, catalogue):
+        if point and not self.call.agent.is_granted(point.door, catalogue):
             return Code.PERMISSION_DENIED
-        if not catalogue.is_offered(point):
+        if point is None or not catalogue.is_offered(point):
             return Code.DISABLED
         if point.status == "shadow" and point.action != "read" and not self.call.is_shadowed:
             return Code.SHADOWED

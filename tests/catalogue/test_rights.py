@@ -185,3 +185,36 @@ def test_a_trial_write_cannot_shed_the_approval_rule(gateway, owner, upstream):
     assert (pending["error_code"], upstream.requests) == ("APPROVAL_PENDING", [])
     gateway.person("boss", "administrator").post(f"approvals/{pending['call_id']}/approve")
     assert eventually(lambda: upstream.requests)[0].method == "POST"
+
+
+@pytest.mark.parametrize(
+    ("hiding", "default"),
+    [
+        ({"output_schema": {"properties": {"name": {}}}}, {"fields": ["name", "phone"]}),
+        ({"response": {"fields": ["name"]}}, {"select": "{name: phone}"}),
+    ],
+)
+def test_a_systems_default_shows_no_hidden_field_without_review(gateway, owner, upstream, hiding, default):
+    system = {"name": "backend", "namespace": "crm", "url": upstream.url}
+    gateway.point(**hiding)
+    assert put(owner, "systems", system | {"response": {"max_items": 3}}).http == 200
+    assert "more fields visible" in str(put(owner, "systems", system | {"response": default}))
+
+
+@pytest.mark.parametrize(("rate", "http"), [("2880/day", 202), ("1/second", 202), ("2/hour", 200)])
+def test_a_longer_window_is_a_higher_limit(gateway, owner, rate, http):
+    gateway.point(limits={"rate": "2/minute"})
+    assert put(owner, "reachpoints", declared(limits={"rate": rate})).http == http
+
+
+def test_an_edit_outlives_a_passed_review_and_a_withdrawal(gateway, owner):
+    gateway.point(method="POST", approval={})
+    spec = ReachPoint.objects.get(name="thing.get").spec
+    drafts.save_draft(owner.actor, spec | {"approval": {"when": "false"}, "timeout_ms": 900})
+    review = drafts.publish(owner.actor, "thing.get").review
+    drafts.save_draft(owner.actor, later := spec | {"timeout_ms": 900})
+    assert gateway.person("sec", "security").post(f"reviews/{review.pk}/approve")["ok"]
+    point = ReachPoint.objects.get(name="thing.get")
+    assert (point.spec["approval"], point.draft) == ({"when": "false"}, later)
+    gateway.apply(reachpoints=[point.spec | {"status": "draft"}])
+    assert ReachPoint.objects.get(name="thing.get").draft == later

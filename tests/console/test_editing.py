@@ -13,6 +13,7 @@ from apps.demo import loading
 from apps.registry.models import Namespace, ReachPoint, Secret, System
 from tests.console.visitor import Visitor
 from tests.support.client import Client
+from tests.support.live import declared
 
 NEW_POINT, NEW_SYSTEM = "/admin/registry/reachpoint/add/", "/admin/registry/system/add/"
 INTRICATE = {
@@ -289,3 +290,20 @@ def test_security_sees_what_a_draft_would_do_and_not_only_that_it_goes_live(gate
     visit("li").open(point(), "publish").press("status", "active")
     card = visit("sec").get("/admin/inbox/").text
     assert ("/everything" in card, "It is for good." in card) == (True, was_published)
+
+
+def test_the_review_of_a_point_that_is_made_again_shows_what_it_loses(gateway, visit):
+    gateway.point(response={"mask": ["phone"]})
+    li = gateway.person("li")
+    assert li.request("DELETE", "reachpoints/thing.get").status_code == 200
+    gateway.apply(li.actor, reachpoints=[declared()])
+    assert "phone" in visit("sec").get("/admin/inbox/").text
+
+
+def test_the_publish_page_warns_for_the_status_that_is_chosen(gateway, visit):
+    gateway.point(method="POST", status="shadow")
+    url = f"/admin/registry/reachpoint/{point().pk}/publish/"
+    assert ["a write goes live" in visit("li").get(url + query).text for query in ("", "?status=active")] == [
+        False,
+        True,
+    ]

@@ -9,6 +9,7 @@ from apps.console import tallies
 from apps.console.models import Usage
 from apps.resilience.models import Health
 from tests.signin.test_tokens import issuer  # noqa: F401
+from tests.support.live import declared
 from tests.support.upstream import drop
 
 INBOX, LEDGER, CONTROLS = "/admin/inbox/", "/admin/audit/record/", "/admin/controls/"
@@ -198,3 +199,21 @@ def test_a_trace_shows_prefetches_and_retries(gateway, visit, upstream):
     assert "main bot 2 attempts Failed" in text
     assert "↳ brief bot Prefetch Succeeded" in text
     assert "Wait to retry" in text
+
+
+def test_why_names_a_step_that_cannot_be_called(gateway, visit):
+    flow = declared("both.do", system="flows", endpoint={"steps": [{"name": "first", "target": gateway.point()}]})
+    gateway.apply(systems=[{"name": "flows", "namespace": "crm", "protocol": "flow"}], reachpoints=[flow])
+    gateway.point(status="disabled")
+    said = visit("li").get("/admin/why/?agent=bot&point=both.do").text
+    assert "It uses thing.get, which the agent cannot call: The ReachPoint is switched off." in said
+
+
+def test_a_settled_call_counts_once_and_a_systems_429_is_found_as_failed(gateway, visit, upstream):
+    upstream.on("/thing", drop)
+    lost = gateway.call(gateway.point(method="POST"))
+    gateway.person("li").post(f"unknown/{lost['call_id']}/settle", {"done": True})
+    assert sum(hour.calls for hour in tallies.hours_since(gateway.person("root").actor, 0)) == 1
+    upstream.on("/thing", {}, 429)
+    gateway.call(gateway.point())
+    assert "RATE_LIMITED" in visit("sec").get("/admin/audit/record/?status=failed").text

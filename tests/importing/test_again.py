@@ -168,3 +168,19 @@ def test_a_numbered_id_never_points_a_tool_at_another_resource(run_import, tags)
     run_import(openapi({"/salaries/{id}": {"get": operation("getById_1")}, **tags}), "--activate")
     assert stored("shop.get_by_id_1").spec["endpoint"]["path"] == next(iter(tags), "/tags/{id}")
     assert ReachPoint.objects.count() == 2
+
+
+@pytest.mark.parametrize("case", ["moved", "by manifest", "with its system"])
+def test_an_archived_point_never_comes_back_without_its_guards(run_import, case):
+    run_import(shop("a"), "--activate")
+    edit(**GUARDS)
+    apply(COMMAND_LINE, [Entry("reachpoints", NAME), *[Entry("systems", "shop")] * (case == "with its system")])
+    if case == "by manifest":
+        Baseline.objects.all().delete()
+    later = shop("a", path="/v2/find" if case == "moved" else "/find", other={"get": operation("other")})
+    run_import(later, "--activate")
+    assert (stored(NAME).archived, ReachPoint.objects.count()) == (case != "with its system", 2)
+    Import(Destination(COMMAND_LINE, "crm", "shop"), offer_of(later)).run(
+        {f"GET {next(iter(later['paths']))}"}, publish=True
+    )
+    assert not stored(NAME).archived and stored(NAME).as_entry().items() >= GUARDS.items()

@@ -14,6 +14,7 @@ from apps.catalogue.world import World
 from apps.core import crypto
 from apps.core.codec import Document
 from apps.core.messages import Message
+from apps.core.paths import ABSENT
 from apps.registry.models import ReachPoint
 from apps.registry.specs import Response
 
@@ -33,8 +34,10 @@ class Item:
 
     @property
     def stays_archived(self) -> bool:
-        """A person archived it while the source still had it, so only a person brings it back."""
-        return bool(self.archived and self.baseline and not self.baseline.is_gone)
+        """A person archived it while its source and its system were there, so only a person brings it back."""
+        return bool(
+            self.archived and not self.archived.system.archived and not (self.baseline and self.baseline.is_gone)
+        )
 
     @property
     def is_live(self) -> bool:
@@ -63,8 +66,8 @@ class Item:
     @cached_property
     def merged(self) -> Document:
         """The point as it would be, without its status."""
-        if self.archived:
-            return dict(merge(self.published_from, self.archived.spec, self.stated, self.overruled))
+        if self.archived:  # With no baseline, whatever it states is the owner's.
+            return dict(merge(self.published_from or ABSENT, self.archived.spec, self.stated, self.overruled))
         if self.row is None or self.stated is None:
             return self.stated or self.present
         if self.baseline is None:  # Nothing tells an edit from a change of the source, so all of it is the owner's.
@@ -119,38 +122,31 @@ class Item:
 def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_endpoint: bool = False) -> list[Item]:
     """With `by_endpoint`, a point that nobody imported is matched to its operation whatever its name."""
     baselines = {seen.operation: seen for seen in Baseline.objects.filter(system=system, kind=offer.kind)}
-    rows = {row.name: row for row in ReachPoint.objects.current().filter(system__name=system)}
-    archived = ReachPoint.objects.filter(archived=True, system__name=system, system__archived=False).in_bulk(
-        field_name="name"
-    )
+    known = ReachPoint.objects.filter(system__name=system).select_related("system").in_bulk(field_name="name")
     offered = {operation.key for operation in offer.operations} | {skipped.operation for skipped in offer.skipped}
     _follow_renamed_placeholders(baselines, offered)
-    vanished = {seen.point: seen for key, seen in baselines.items() if key not in offered and seen.point in rows}
-    claimed = {
-        seen.point
-        for key, seen in baselines.items()
-        if key in offered and (seen.point in rows or seen.point in archived)
-    }
+    vanished = {seen.point: seen for key, seen in baselines.items() if key not in offered and seen.point in known}
+    claimed = {seen.point for key, seen in baselines.items() if key in offered and seen.point in known}
     unclaimed = {
-        repr(row.spec.get("endpoint")): name for name, row in rows.items() if by_endpoint and name not in claimed
+        repr(row.spec.get("endpoint")): name
+        for name, row in sorted(known.items(), key=lambda pair: not pair[1].archived)
+        if by_endpoint and name not in claimed
     }
-    world.load("reachpoints", {operation.point["name"] for operation in offer.operations} - rows.keys())
+    world.load("reachpoints", {operation.point["name"] for operation in offer.operations} - known.keys())
 
     def is_free(name: str, operation: Operation) -> bool:
         if name in claimed:
             return False
-        if name not in rows:
-            row = world.row("reachpoints", name)
-            return row is None or row.spec["system"] == system
+        if name not in known:
+            return world.row("reachpoints", name) is None
         # Generators number repeated ids in the order that they meet them, so `getById_1` names nothing.
         has_moved = name in vanished and not re.search(r"_\d+$", name)
-        return has_moved or _same_endpoint(rows[name].spec.get("endpoint", {}), operation.point["endpoint"])
+        return has_moved or _same_endpoint(known[name].spec.get("endpoint", {}), operation.point["endpoint"])
 
     items = []
     for operation in offer.operations:
         baseline, name = baselines.get(operation.key), operation.point["name"]
-        former = archived.get(baseline.point) if baseline else None
-        if baseline and (former or baseline.point in rows):
+        if baseline and baseline.point in known:
             name = baseline.point
         else:
             name = unclaimed.get(repr(operation.point["endpoint"])) or name
@@ -159,10 +155,11 @@ def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_e
             # An operation that has moved is known by its name.
             baseline = vanished.pop(name, None) or baseline
             claimed.add(name)
-        stated = _under(defaults, {**operation.point, "name": name, "system": system})
-        items.append(Item(operation, name, rows.get(name), baseline, stated, former))
-    gone = vanished.values() if offer.is_complete else ()
-    return items + [Item(Operation(seen.operation, {}), seen.point, rows[seen.point], seen) for seen in gone]
+        stated, row = _under(defaults, {**operation.point, "name": name, "system": system}), known.get(name)
+        current, archived = (None, row) if row and row.archived else (row, None)
+        items.append(Item(operation, name, current, baseline, stated, archived))
+    gone = [seen for seen in vanished.values() if offer.is_complete and not known[seen.point].archived]
+    return items + [Item(Operation(seen.operation, {}), seen.point, known[seen.point], seen) for seen in gone]
 
 
 def _follow_renamed_placeholders(baselines: dict[str, Baseline], offered: set[str]) -> None:

@@ -37,7 +37,7 @@ def _check(destination: Destination) -> None:
     is_first_look = not Baseline.objects.filter(system=destination.system).exists()
     news = [item for item in work.items if item.is_news]
     # A tool that was there when a person last chose, and was not chosen, is not pressed on them.
-    unwanted = {item.name for item in news if item.state == ADDED and (item.baseline or is_first_look)}
+    unwanted = {item.name for item in news if item.state == ADDED and (item.baseline or item.archived or is_first_look)}
     if news:
         work.run({item.operation.key for item in news if item.state != REMOVED and item.name not in unwanted})
     for skipped in work.skipped:

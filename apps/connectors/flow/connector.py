@@ -13,7 +13,7 @@ from apps.registry.specs import PointSpec
 
 _OBSTACLES = {
     Code.PERMISSION_DENIED: ("this agent may not call", "Do not try again. Tell the user that you cannot do this."),
-    Code.DISABLED: ("was switched off by a person", "Do not try again. Tell the user."),
+    Code.DISABLED: ("was switched off or withdrawn by a person", "Do not try again. Tell the user."),
     Code.CIRCUIT_OPEN: ("is down at the moment", "Try again later."),
     Code.SHADOWED: ("is in shadow mode", "Do not try again, and do not tell the user that it is done."),
 }

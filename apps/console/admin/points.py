@@ -94,7 +94,9 @@ class PointAdmin(DeclaredAdmin):
 
     def publish(self, request: HttpRequest, actor: Actor, row: ReachPoint) -> HttpResponseBase:
         drafts.owned_point(actor, row.name)
-        status = request.POST.get("status") or (Status.ACTIVE.value if row.status == Status.DRAFT else row.status)
+        status = (request.POST or request.GET).get("status") or (
+            Status.ACTIVE.value if row.status == Status.DRAFT else row.status
+        )
         problem = ""
         if request.method == "POST":
             must_answer = status != Status.DISABLED and "anyway" not in request.POST
