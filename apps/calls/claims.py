@@ -26,7 +26,8 @@ _TABLE = Call._meta.db_table
 _FIELDS = [field.attname for field in Call._meta.fields]
 _SELECT = f"SELECT {quoted(_FIELDS)} FROM {_TABLE}"
 _TARGET = f"{_TABLE} ({quoted(_FIELDS)})"
-_FINGERPRINTS = ("fingerprint", "fingerprint_as_sent")
+# With the condition that the second one's partial index needs.
+_FINGERPRINTS = {"fingerprint": "", "fingerprint_as_sent": "AND fingerprint_as_sent > ''"}
 _SPENDING = (State.APPROVED, State.SENDING, State.RUNNING, State.SUCCEEDED, State.UNKNOWN)
 
 
@@ -85,7 +86,7 @@ def _holder(key_hash: str) -> Call | None:
 def _alike(like: Likeness, rest: str, *values: str) -> Iterator[Call]:
     """A query for each pairing, so that each has an index to go by."""
     for column, fingerprint in product(_FINGERPRINTS, like.fingerprints):
-        rows = rows_of(f"{_SELECT} WHERE {column} = %s AND {column} > '' AND {rest}", fingerprint, *values)
+        rows = rows_of(f"{_SELECT} WHERE {column} = %s {_FINGERPRINTS[column]} AND {rest}", fingerprint, *values)
         yield from (Call(*row) for row in rows)
 
 
