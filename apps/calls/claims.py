@@ -33,12 +33,15 @@ _SPENDING = (State.APPROVED, State.SENDING, State.RUNNING, State.SUCCEEDED, Stat
 
 def take_turn() -> int:
     """Makes claims take turns across all workers until this transaction ends. Returns the catalogue's revision."""
-    if connection.vendor == "postgresql":  # SQLite's transaction already holds its only write lock.
-        patience = (
-            "set_config('lock_timeout', '5s', true), set_config('idle_in_transaction_session_timeout', '10s', true)"
-        )
-        rows_of(f"SELECT {patience}, pg_advisory_xact_lock({_CLAIMS_LOCK})")
-    return int(rows_of(f"SELECT revision FROM {Head._meta.db_table}")[0][0])
+    revision = f"SELECT revision FROM {Head._meta.db_table}"
+    if connection.vendor != "postgresql":  # SQLite's transaction already holds its only write lock.
+        return int(rows_of(revision)[0][0])
+    patience = "set_config('lock_timeout', '5s', true), set_config('idle_in_transaction_session_timeout', '10s', true)"
+    with connection.cursor() as cursor:
+        # One round trip, but two statements: the second must see what was committed while the first waited.
+        cursor.execute(f"SELECT {patience}, pg_advisory_xact_lock({_CLAIMS_LOCK}); {revision}")
+        cursor.nextset()
+        return int(cursor.fetchone()[0])
 
 
 @dataclass(frozen=True, slots=True)
