@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 from django.db import Error, InterfaceError, OperationalError, connection, transaction
@@ -45,12 +46,18 @@ class Batch:
         return result
 
 
+class _Need(Enum):
+    ANSWER = auto()
+    ENTRY = auto()
+    TRANSACTION = auto()
+
+
 @dataclass(slots=True)
 class _Job:
     handler: Callable[[Batch, list[Any]], list[Any]]
     item: Any
     future: asyncio.Future[Any]
-    is_atomic: bool
+    need: _Need
     result: Any = None
     error: Exception | None = None
 
@@ -89,21 +96,26 @@ class Writer:
 
     def record(self, entry: Entry) -> asyncio.Future[None]:
         """Done when `entry` is committed; raises LedgerDown."""
-        return self.together(_add_entries, entry, is_atomic=False)
+        return self._queue(_add_entries, entry, _Need.ENTRY)
 
     def commit(self, step: Callable[[Batch], T]) -> asyncio.Future[T]:
         """Runs `step` in the transaction of the entries that it adds. After a rollback it may run again."""
         return self.together(_run_steps, step)
 
-    def together(
-        self, handler: Callable[[Batch, list[Item]], list[T]], item: Item, *, is_atomic: bool = True
-    ) -> asyncio.Future[T]:
+    def together(self, handler: Callable[[Batch, list[Item]], list[T]], item: Item) -> asyncio.Future[T]:
         """As `commit`, but `handler` gets all of the batch's items for it at once, and returns a result for each."""
+        return self._queue(handler, item, _Need.TRANSACTION)
+
+    def look_up(self, handler: Callable[[Batch, list[Item]], list[T]], item: Item) -> asyncio.Future[T]:
+        """As `together`, for a handler that records nothing. It is answered ahead of its batch's commit."""
+        return self._queue(handler, item, _Need.ANSWER)
+
+    def _queue(self, handler: Callable[[Batch, list[Item]], list[T]], item: Item, need: _Need) -> asyncio.Future[T]:
         future = self._loop.create_future()
         self._waiting[future] = self._loop.time()
         if not self._unsent:  # Waking the thread costs a context switch, so it is done once per turn of the loop.
             self._loop.call_soon(self._send)
-        self._unsent.append(_Job(handler, item, future, is_atomic))
+        self._unsent.append(_Job(handler, item, future, need))
         return future
 
     def _send(self) -> None:
@@ -132,29 +144,35 @@ class Writer:
                 taken.append(self._jobs.get())
             closing = None in taken
             waiting = [job for jobs in taken for job in jobs or ()]
-            for start in range(0, len(waiting), ROWS_PER_STATEMENT):
-                jobs = waiting[start : start + ROWS_PER_STATEMENT]
-                # A call that was told of the failure must not be claimed after all.
-                self._write([job for job in jobs if job.future.cancelled() or not job.future.done()])
-                self._loop.call_soon_threadsafe(self._finish, jobs)
+            self._work_off([job for job in waiting if job.need is _Need.ANSWER])
+            self._work_off([job for job in waiting if job.need is not _Need.ANSWER])
         with suppress(Error):
             if self._end:
                 with journal("gateway") as book:
                     _announce(book, CHAIN_CLOSED, self._end)
         connection.close()
 
+    def _work_off(self, waiting: list[_Job]) -> None:
+        for start in range(0, len(waiting), ROWS_PER_STATEMENT):
+            jobs = waiting[start : start + ROWS_PER_STATEMENT]
+            # A call that was told of the failure must not be claimed after all.
+            self._write([job for job in jobs if job.future.cancelled() or not job.future.done()])
+            self._loop.call_soon_threadsafe(self._finish, jobs)
+
     def _write(self, jobs: list[_Job], *, may_reconnect: bool = True) -> None:
         if not jobs:
             return
         try:
             self._store(jobs)
-            self.is_failing = False
+            self.is_failing &= jobs[0].need is _Need.ANSWER  # A full store can still be read.
         except (OperationalError, InterfaceError) as error:
             # The commit may have happened, so the chain's end is not known; and no step may run twice.
             was_connected = connection.connection is not None and not connection.is_usable()
             self._end = None
             connection.close()
-            plain = [job for job in jobs if not job.is_atomic] if was_connected and may_reconnect else []
+            plain = (
+                [job for job in jobs if job.need is not _Need.TRANSACTION] if was_connected and may_reconnect else []
+            )
             if not self.is_failing:
                 logger.error("The ledger cannot be written: %s", error)
             self.is_failing = True
@@ -178,7 +196,7 @@ class Writer:
         for job in jobs:
             by_handler[job.handler].append(job)
         # Plain entries are one statement, which is a transaction by itself.
-        with transaction.atomic() if any(job.is_atomic for job in jobs) else nullcontext():
+        with transaction.atomic() if any(job.need is _Need.TRANSACTION for job in jobs) else nullcontext():
             for handler, group in by_handler.items():
                 for job, result in zip(group, handler(batch, [job.item for job in group]), strict=True):
                     job.result, job.error = result, None

@@ -43,7 +43,7 @@ def _likeness(call: Call) -> claims.Likeness:
 
 async def earlier_answer(call: Call) -> Envelope | None:
     """What an earlier call makes of this one, if anything. Raises the refusals."""
-    first = await call.services.ledger.together(_look_up, _likeness(call), is_atomic=False)
+    first = await call.services.ledger.look_up(_look_up, _likeness(call))
     call.lap("replay")
     return await _answer_from(call, first) if first else None
 
