@@ -8,7 +8,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from types import FrameType
 
 import uvicorn
@@ -27,6 +27,7 @@ from apps.gateway.gateway import Gateway
 
 APPLICATION = "reach_platform.asgi:application"
 DRAIN_S = 60
+ACCEPTS_PER_TURN = 32
 _SOLE_SERVER_LOCK = 0x52454144
 _SHARING = "Set REACH_DATABASE_URL to PostgreSQL and REACH_REDIS_URL, so that they share every limit and claim."
 
@@ -71,6 +72,13 @@ def _sole_server() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def acceptors(listener: socket.socket) -> Iterator[list[socket.socket]]:
+    """libuv accepts one connection a turn for each descriptor, and under load a turn is long."""
+    with ExitStack() as stack:
+        yield [listener, *(stack.enter_context(listener.dup()) for _ in range(ACCEPTS_PER_TURN - 1))]
+
+
 def local_url(host: str, port: int) -> str:
     name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://{f'[{name}]' if ':' in name else name}:{port}"
@@ -83,7 +91,7 @@ def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: 
     settings.ALLOWED_HOSTS.append(host)
     # uvicorn raises the signal again once it has drained; the job runner must still be stopped after that.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with job_runner.kept_running() if jobs else nullcontext():
+    with job_runner.kept_running() if jobs else nullcontext(), acceptors(listener) as sockets:
         config = uvicorn.Config(
             APPLICATION,
             host=host,
@@ -103,10 +111,10 @@ def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: 
         )
         if workers > 1:
             with shared_between_workers():
-                Multiprocess(config, sockets=[listener]).run()
+                Multiprocess(config, sockets=sockets).run()
             return
         server = uvicorn.Server(config)
-        server.run([listener])
+        server.run(sockets)
         if not server.started:
             raise CommandError("The server did not start; the cause is logged above.")
 
