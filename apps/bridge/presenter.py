@@ -1,7 +1,7 @@
 """From a system's reply to what the model reads: judge, select, project, mask, trim, summarise."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -68,7 +68,7 @@ class Presenter:
         self._judge(reply, params, result.notices)
         data = self._visible(reply, result.notices)
         if self._mask or secrets.may_be_in(encoded):
-            data, params = self._hidden([data, params], [body, params], secrets)
+            data, params = self._hidden([data, params], [body, params], secrets, self._mask.hide_labelled)
         result.whole = data
         if isinstance(data, bytes):
             result.media_type = reply.media_type or "application/octet-stream"
@@ -86,7 +86,7 @@ class Presenter:
 
     def explain(self, failure: SystemFailure, params: Document, secrets: Secrets, hosts: Values) -> None:
         """Adds the system's own reason to a failure, without secrets, addresses or masked values."""
-        try:
+        try:  # In a reason, what follows `phone:` says what is wrong with it, and so it stays.
             body = self._hidden(failure.body, [failure.body, params], secrets)
         except RecursionError:
             return
@@ -95,10 +95,10 @@ class Presenter:
             reason = re.sub(r"[!-~]{1,80}$", "", reason[:LONGEST_REASON]) + "…"
         failure.message = secrets.hide(failure.message) + (f" It says: {reason}" if reason else "")
 
-    def _hidden(self, value: Any, sources: list[Any], secrets: Secrets) -> Any:
+    def _hidden(self, value: Any, sources: list[Any], secrets: Secrets, unlabelled: Callable[[str], str] = str) -> Any:
         """`value` without secrets, and without what `mask` covers in `sources`, wherever that recurs."""
         recurring = Values(self._mask.values_in([value, *sources] if self._select else sources) if self._mask else ())
-        return masked(value, self._mask, lambda text: self._mask.hide_labelled(recurring.hide(secrets.hide(text))))
+        return masked(value, self._mask, lambda text: unlabelled(recurring.hide(secrets.hide(text))))
 
     def _judge(self, reply: Reply, params: Document, notices: list[str]) -> None:
         for name in ("unknown_when", "error_when"):

@@ -37,6 +37,7 @@ _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s
 _PATH = re.compile(r"(?<![\w.])[a-z]+(?:\.\w+\b(?!\s*\())+")
 _TESTED_PATH = re.compile(r"\bhas\(\s*([\w.]+)\s*\)")
 _ANY_FIELD = re.compile(r"""(?:\.|\[["'])(\w+)""")
+_DIVISOR = re.compile(r"/\s*(?:double\()?[\w.]+")
 _FROM_SYSTEMS = ("steps", "context", "body")  # Only these hold decimals.
 _FIELD = re.compile(r"(?<![\w.])([a-z]+)\.(\w+)\b(?!\s*\()")
 
@@ -56,7 +57,6 @@ class Rule:
         self._code = _STRING.sub('""', source)
         self._is_path = re.fullmatch(r"[a-z]+(\.\w+)+", source) is not None
         self._operators = set(self._code) & set("-+*/")
-        self._fields = set(_ANY_FIELD.findall(_TESTED_PATH.sub("", source)))
         self.variables = frozenset(self._program.variables()) - set(_LOOP_VARIABLE.findall(self._code))
 
     def value(self, variables: Mapping[str, Any]) -> Any:
@@ -77,7 +77,8 @@ class Rule:
 
     def _largest_term(self, variables: dict[str, Any]) -> float:
         """A sum is only as exact as this. A product is as exact as itself."""
-        terms = () if self._operators & set("*/") else (dig(variables, path) for path in _PATH.findall(self._code))
+        code = _DIVISOR.sub("", self._code) if self._operators & set("-+") else ""
+        terms = [*(dig(variables, path) for path in _PATH.findall(code)), *map(float, re.findall(r"\d+\.\d+", code))]
         return max((abs(float(term)) for term in terms if isinstance(term, float | Decimal)), default=0)
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
@@ -96,9 +97,16 @@ class Rule:
             path for path in paths if path.partition(".")[0] in self.variables and dig(dict(variables), path) is ABSENT
         }
 
-    def reads_a_mask_in(self, results: Any) -> bool:
-        """Whether it names a field that is masked in these results. `has` does not count."""
-        return MASK.encode() in codec.encode(results) and _has_masked_field(results, self._fields)
+    def reads_a_mask_in(self, variable: str, results: Any) -> bool:
+        """Whether it reads a field that is masked in that variable's results. `has` does not count."""
+        if variable not in self.variables or MASK.encode() not in codec.encode(results):
+            return False
+        source = _TESTED_PATH.sub("", self.source)
+        paths = [path for path in _PATH.findall(source) if path.partition(".")[0] in self.variables]
+        # What is left is read through an index or in a loop, where only its name can tell.
+        below = set(_ANY_FIELD.findall(_PATH.sub(lambda path: "" if path[0] in paths else path[0], source)))
+        values = [dig({variable: results}, path) for path in paths if path.startswith(f"{variable}.")] or [results]
+        return any(value == MASK or _has_masked_field(value, below) for value in values)
 
     def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
         found = [
@@ -145,7 +153,7 @@ def _without_noise(value: Any, largest_term: float) -> Any:
         return [_without_noise(child, largest_term) for child in value]
     if not isinstance(value, float):
         return value
-    noise = 2 * math.ulp(max(abs(value), largest_term))
+    noise = 4 * math.ulp(max(abs(value), largest_term))
     return next((near for places in range(16) if abs((near := round(value, places)) - value) <= noise), value)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from types import NoneType
 from typing import Any
@@ -23,6 +24,11 @@ _SECRET_KEY = re.compile(
 _SAID_SECRET = re.compile(
     r"(?i)((?:\b(?:password|passwd|passphrase|secret|api[ _-]?key|token)\b|密码|密钥)[\"']?\s*(?:[:=：]|是|为)\s*[\"']?"
     r"|\b(?:password|passphrase) is |\bbearer (?=\S{12}))[!#-&(-~]{4,200}"
+)
+# A whole label, so that "Product name:" is not `name`, and its value, up to the next label or the line's end.
+_LABELLED = re.compile(
+    r"""(?m)((?:^|(?<=[;,.{(，；。]))[-*\t ]{0,9}["']?(\w[\w -]{0,63}?)["']?[ \t]?[:：][ \t]*)"""
+    r"""(?:"(?:\\.|[^"\\\n])*"|[^\s;](?:(?![,，{]\s?["']?\w[\w -]{0,63}["']?[:：])[^\n;；])*)"""
 )
 _PERSONAL = re.compile(
     r"""
@@ -76,16 +82,13 @@ class Keys:
         return any(name.rpartition(".")[2] in folded for name in self._names)
 
     def hide_labelled(self, text: str) -> str:
-        """In a text that spells a field out, as `phone: 555` or JSON inside a string does."""
-        if not (self._names and (":" in text or "=" in text or "：" in text)):
+        """In a text that spells fields out: JSON inside a string, or lines such as `phone: 555`."""
+        if not (self._names and (":" in text or "：" in text) and self.are_named_in(text)):
             return text
-        return self._labelled.sub(rf"\1{MASK}", text)
-
-    @cached_property
-    def _labelled(self) -> re.Pattern[str]:
-        names = "|".join("[-_ ]?".join(map(re.escape, name.rpartition(".")[2])) for name in self._names)
-        value = r""""(?:\\.|[^"\\])*"|[\[{][\s\S]*|\S[^\n]*"""  # Where a list or an object ends is not guessed.
-        return re.compile(rf"""(?i)((?<![a-z0-9_])(?:{names})\\*["']?[ \t]*[:=：]\s*)(?:{value})""")
+        with suppress(ValueError, RecursionError):
+            if isinstance(inner := codec.decode(text, exactly=True), _CONTAINERS):
+                return text if (hidden := masked(inner, self, self.hide_labelled)) == inner else codec.text(hidden)
+        return _LABELLED.sub(lambda found: found[1] + MASK if self.covers(found[2]) else found[0], text)
 
     def values_in(self, value: Any) -> list[str]:
         """Every text and number that stands under one of these keys."""

@@ -35,7 +35,7 @@ def _require_context(call: Call, source: str) -> None:
             f"A rule on {call.point.name} needs the context {', '.join(sorted(needed))}, which could not be fetched.",
             "Check the parameters that it is fetched by; the notices say how it failed.",
         )
-    if "context" in rule(source).variables and rule(source).reads_a_mask_in(call.context):
+    if rule(source).reads_a_mask_in("context", call.context):
         message = f"A rule on {call.point.name} reads a value that its context masks, so it cannot be evaluated."
         raise ReachError(Code.POLICY_DENIED, message, "Do not try again; the rule's owner must mend it.")
 

@@ -25,9 +25,11 @@ _ORDERS_A_DEED = re.compile(
 # A word that forbids, questions or undoes a deed, and that deed.
 _AGAINST = re.compile(
     r"\b(do not|don.?t|never|no need to|(?:not|n.t) (?:want|need|like) to|(?:should|did|shall) (?:i|we)|whether to|undo"
-    r"|reverse|revert|take back) (?:(?:the|my|this|that|a|an|our|their|last|want to|need to) )*(\w+)|\b(un)(\w{3,})"
-    r"|(不要|不用|不必|不想|不需要|无需|先不|暂不|别|该不该|是否|撤回|撤销|恢复)(?:再|要|给我|帮我|刚才的?|这[个笔次])*(\w\w)"
+    r"|reverse|revert|take back) (?:(?:the|my|this|that|a|an|our|their|last|want to|need to) )*(\w+)"
+    r"|^(?:please )?(un)(\w{3,})"
+    r"|(不要|不用|不必|不想|不需要|无需|先不|暂不|(?<![分特区个识类级性])别|该不该|是否|撤回|撤销|恢复)(?:再|要|给我|帮我|刚才的?|这[个笔次])*(\w\w)"
 )
+_UNDOING = "cancel delete remove void refund revoke recall withdraw reverse revert undo restore"
 _LOOKS_UP = frozenset([*LOOKING, "list", "search", "status", "track"])
 
 
@@ -46,6 +48,11 @@ def opposed(text: str) -> list[tuple[str, frozenset[str]]]:
     """What an intent tells not to do, or to undo, each with the word that says so. To the model it asks for that."""
     pairs = (tuple(filter(None, found)) for found in _AGAINST.findall(text.lower()))
     return [(word + deed if word == "un" else word, subject(deed)) for word, deed in pairs]
+
+
+def undoes(about: frozenset[str]) -> bool:
+    """Whether a name's subject holds a verb that takes something back."""
+    return not about.isdisjoint(subject(_UNDOING))
 
 
 def is_lookup(name: str) -> bool:

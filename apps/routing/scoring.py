@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from apps.routing.arrays import Floats
-from apps.routing.grammar import is_lookup, subject
+from apps.routing.grammar import is_lookup, subject, undoes
 from apps.routing.index import Index, Intent, Memory
 from apps.routing.lexical import Bag
 from apps.routing.lexicon import Entry, Lexicon, Wording
@@ -123,6 +123,8 @@ def _is_unmet(groups: Bag, entry: Entry) -> bool:
 
 
 def _is_opposed(intent: Intent, entry: Entry) -> bool:
-    """Unless the point is itself the undoing, as `user.unlock` is."""
-    own = subject(entry.card.headline)
-    return any(deed & entry.subject and not subject(word) & own for word, deed in intent.opposed)
+    """Unless the point is itself the undoing, as `order.cancel` is of an order and `user.unlock` of a lock."""
+    return any(
+        deed & entry.subject and not undoes(entry.subject - deed) and not subject(word) & subject(entry.card.headline)
+        for word, deed in intent.opposed
+    )

@@ -205,14 +205,23 @@ def test_a_selected_field_that_is_missing_gets_a_notice(gateway, upstream, selec
 @pytest.mark.parametrize(
     ("text", "kept"),
     [
-        ('{"name": "Ann", "phone": "555-0101", "age": 3}', '{"name": "Ann", "phone": ***, "age": 3}'),
-        ("name: Ann\nPhone: 555 0101\nage: 3", "name: Ann\nPhone: ***\nage: 3"),
-        ('{"phone": [\n"555",\n"556"]}', '{"phone": ***'),
+        ('{"name": "Ann", "phone": ["555", "556"], "age": 3}', '{"name":"Ann","phone":"***","age":3}'),
+        ('Found: {"name": "Ann", "phone": "555-0101", "age": 3}', 'Found: {"name": "Ann", "phone": ***, "age": 3}'),
+        ("name: Ann\n- Phone: 555 0101\nage: 3", "name: Ann\n- Phone: ***\nage: 3"),
+        ("name: Ann, phone: [555], age: 3\nmore", "name: Ann, phone: ***, age: 3\nmore"),
         ("phone：555-0101", "phone：***"),
-        ("The phone broke. Microphone: fine", "The phone broke. Microphone: fine"),
+        *(
+            (text, text)
+            for text in ('{"phone": null, "age": 3}', "Phone:\nOrder 77", "Desk phone: fine", "http://x/?phone=a")
+        ),
     ],
 )
 def test_a_masked_field_that_is_spelt_out_inside_a_text_is_masked(gateway, upstream, text, kept):
     assert shown(gateway, upstream, {"note": text}, response={"mask": ["phone"]})["data"] == {"note": kept}
     answer = shown(gateway, upstream, {"note": text}, sensitive_fields=["phone"])
     assert (answer["data"], gateway.records(answer)[0]["data"]) == ({"note": text}, {"note": kept})
+
+
+def test_a_reason_that_names_a_masked_field_is_kept(gateway, upstream):
+    upstream.on("/thing", {"detail": "phone: must be 11 digits"}, 400)
+    assert gateway.call(gateway.point(response={"mask": ["phone"]}))["error_message"].endswith("must be 11 digits")

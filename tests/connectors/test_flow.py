@@ -348,13 +348,14 @@ def test_only_an_absent_parameter_excuses_a_missing_value(gateway, upstream, flo
         ("string(steps.order.long)", "1234567890123456789012345"),
         ("steps.order.a + steps.order.b", "0.3"),
         ("steps.order.c - 100.0", "0.1"),
+        ("steps.order.e * 7.0 - 429.93", "56.71"),
         ("-steps.order.d", "-12345678901234.56"),
         ("steps.order.a / steps.order.d", repr(0.1 / 12345678901234.56)),
     ],
 )
 def test_a_decimal_keeps_its_digits_in_an_expression(upstream, flow, monkeypatch, source, sent):
     values = {"id": "1234567890123456789", "long": "1234567890123456789012345", "a": "0.1", "b": "0.2"}
-    values |= {"c": "100.10", "d": "12345678901234.56"}
+    values |= {"c": "100.10", "e": "69.52", "d": "12345678901234.56"}
     reply = Reply({name: Decimal(value) for name, value in values.items()})
     monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: reply)
     flow(ORDER, {"name": "notify", "target": "user.notify", "params": {"text": source}})()
@@ -402,3 +403,11 @@ def test_a_flow_from_a_backup_is_never_settled_as_if_its_earlier_steps_had_not_r
     assert run().code == "OUTCOME_UNKNOWN"  # Only a person can say whether the last step ran.
     settle(gateway, "order.settle", done=False)
     assert ([effect for *_, effect in account(run())], shop()) == ([False, True, True, False], [1, 1, 0])
+
+
+def test_a_mask_elsewhere_stops_no_step_that_reads_a_field_of_the_same_name(gateway, upstream, flow):
+    upstream.on("/order", {"id": "O1", "lines": [{"id": "L1"}], "customer": {"id": "1101"}, "note": "File id: 7"})
+    gateway.apply(reachpoints=[points()[0] | {"response": {"mask": "customer.id"}}])
+    when = "params.id != '' && steps.order.lines.exists(line, line.id == 'L1')"
+    assert flow(ORDER, NOTIFY | {"when": when, "params": {"text": "steps.order.id + steps.order.note"}})()["ok"]
+    assert upstream.last.json == {"text": "O1File id: 7"}

@@ -415,7 +415,6 @@ def test_a_moment_is_the_same_in_every_offset(sql, shop):
 
 
 @only("mysql")
-def test_a_number_is_not_every_text_that_begins_like_it(sql):
-    refused = sql("select id from orders where customer = :n", {"n": "integer"})(n=0)
-    assert (refused.code, "ann" in refused["error_message"]) == ("UPSTREAM_REJECTED", False)
-    assert ids(sql("select id from orders where customer = :c order by customer + 0, id", {"c": "string"})(c="x")) == []
+def test_an_owners_own_conversion_of_a_column_is_not_refused(sql):
+    statement = "select id from orders where customer > :c order by customer + 0, id limit 5 offset :skip"
+    assert ids(sql(statement, {"c": "string", "skip": "integer"})(c="b", skip=0)) == [2, 3]

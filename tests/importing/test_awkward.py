@@ -94,7 +94,7 @@ def test_a_closed_subtype_of_a_closed_base_can_be_sent_inside_a_body():
 
 
 def test_a_body_with_a_file_is_multipart_though_json_is_offered_too():
-    content = {kind: {"schema": fields(photo=FILE)} for kind in ("application/json", MULTIPART)}
+    content = {kind: {"schema": fields(photo=FILE)} for kind in ("application/json", MULTIPART)} | {"*/*": {}}
     request = sent(posting({"content": content}), {"photo": "hello"})
     assert parts(request) == [("photo", "photo", "application/octet-stream", b"hello")]
 

@@ -177,6 +177,7 @@ def test_a_bad_setting_names_its_cause(text, cause):
 
 def test_a_write_does_not_answer_an_intent_that_forbids_questions_or_undoes_it(model, routing):
     said = {"order.cancel": "Cancel a shop order.", "user.unlock": "Unlock a user's account."}
+    said |= {"invoice.pay": "Pay an invoice.", "ticket.create": "Create a support ticket."}
     cards = {name: replace(card(name, text), action="write") for name, text in said.items()}
     router = routing(cards)
 
@@ -187,4 +188,5 @@ def test_a_write_does_not_answer_an_intent_that_forbids_questions_or_undoes_it(m
     against += ("不要取消订单 SO-6", "should I cancel order SO-7?", "I don't want to cancel my order", "要不要取消订单")
     assert [intent for intent in against if verdict(intent) == "run"] == []
     orders = ("cancel order SO-2", "I don't want it, cancel the order", "取消订单，不要了", "unlock the user's account")
+    orders += ("pay the unpaid invoice", "分别创建两个工单", "不要这个订单了，帮我取消", "undo my order")
     assert [intent for intent in orders if verdict(intent) != "run"] == []

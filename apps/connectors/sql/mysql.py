@@ -158,9 +158,7 @@ class MySql(Database):
 
 def _is_misread(text: str, value: Any) -> bool:
     """Whether a warning about `text` concerns this parameter. It quotes only the start, and only ASCII faithfully."""
-    if isinstance(value, str):
-        return _PLAIN_START.findall(value) == _PLAIN_START.findall(text)
-    return type(value) is int and value == int(next(iter(re.findall(r"^-?[0-9]+", text)), 0))
+    return isinstance(value, str) and _PLAIN_START.findall(value) == _PLAIN_START.findall(text)
 
 
 def _number(error: Exception) -> int:

@@ -43,7 +43,8 @@ def _bare(media_type: str) -> str:
 def choose_media_type(content: Document, schemas: Schemas) -> tuple[str, str]:
     """The media type, and the endpoint's `body_as`."""
     multipart = next((name for name in content if _bare(name) == "multipart/form-data"), None)
-    if multipart and all(_has_file_field(mapping(media).get("schema"), schemas) for media in content.values()):
+    described = [schema for media in content.values() if (schema := mapping(media).get("schema"))]
+    if multipart and described and all(_has_file_field(schema, schemas) for schema in described):
         return multipart, "multipart"  # The others name the file too, but cannot carry it.
     for pattern, kind in _KINDS:
         for media_type in (name for name in content if pattern.fullmatch(_bare(name))):
