@@ -151,7 +151,7 @@ class AuditView(PersonView):
     def get(self, request: Request) -> HttpResponse:
         """The ledger, newest first. An owner sees the records of their own namespaces."""
         actor, asked = self.actor, validated(AuditQuery, request.query_params)
-        if not (actor.oversees or actor.owned):
+        if not actor.sees_any:
             raise Forbidden("The ledger is for security, administrators and owners.")
         limit, cursor, since, until = (asked.pop(name) for name in ("limit", "cursor", "since", "until"))
         bounds = {

@@ -133,8 +133,8 @@ def settle(actor: Actor, call_id: str, *, done: bool, comment: str = "") -> Call
         book.entries.append(claims.entry_for(call, verdict, kind=Kind.DECISION, actor=actor.name, comment=recorded))
         if call.state == State.UNKNOWN and (reason := why_not_settle(call)):
             raise Conflict(reason)
-        ended = [_conclude_or_conflict(call, State.UNKNOWN, _settlement(call, done, comment))]
-        book.entries += (replace(entry, actor=actor.name) for entry in (*ended, *_settle_waiting_flows(call)))
+        ended = _conclude_or_conflict(call, State.UNKNOWN, _settlement(call, done, comment))
+        book.entries += (replace(entry, actor=actor.name) for entry in (ended, *_settle_waiting_flows(call)))
     call.refresh_from_db()
     return call
 

@@ -31,7 +31,7 @@ def trouble(actor: Actor, limit: int = MOST_LISTED) -> dict[str, Any]:
 
 @page
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
-    if not (actor.oversees or actor.owned):
+    if not actor.sees_any:
         raise Forbidden(_("Your rights do not cover this page."))
     if request.method == "POST":
         messages.success(request, _act(actor, request.POST))

@@ -34,7 +34,7 @@ class Step:
 def index(request: HttpRequest, actor: Actor) -> HttpResponse:
     period = "month" if request.GET.get("period") == "month" else "day"
     context: dict[str, Any] = {"period": period, "waiting": inbox.counts(actor)}
-    if actor.oversees or actor.owned:
+    if actor.sees_any:
         steps = _steps(actor)
         context |= {
             "charts": _charts(actor, *PERIODS[period]),

@@ -154,7 +154,7 @@ def _verdict(actor: Actor, agent_name: str, point_name: str) -> dict[str, Any]:
 
 @page
 def explain(request: HttpRequest, actor: Actor) -> HttpResponse:
-    if not (actor.oversees or actor.owned):
+    if not actor.sees_any:
         raise Forbidden(_("Your rights do not cover this page."))
     agent, point = (request.GET.get(key, "").strip() for key in ("agent", "point"))
     context = _verdict(actor, agent, point) if agent and point else {}

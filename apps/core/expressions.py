@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from datetime import datetime
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from apps.core import codec
 from apps.core.masking import MASK
 from apps.core.names import nearest
-from apps.core.paths import ABSENT, dig
+from apps.core.paths import ABSENT, dig, map_leaves
 
 CALL_VARIABLES = ("params", "context", "agent", "meta", "point", "now")
 REPLY_VARIABLES = ("body", "status", "params")
@@ -73,12 +73,20 @@ class Rule:
         except Exception:
             # The library's own message can quote values.
             raise RuleError("its values are not of the types that it needs") from None
-        return _without_noise(result, self._largest_term(used)) if self._operators else result
+        if not self._operators or isinstance(result, bool):
+            return result
+        return map_leaves(result, partial(_without_noise, self._largest_term(used)))
+
+    @cached_property
+    def _terms(self) -> tuple[list[str], list[float]]:
+        """The paths and the decimals that may be added or subtracted."""
+        code = _DIVISOR.sub("", self._code) if self._operators & set("-+") else ""
+        return _PATH.findall(code), list(map(float, re.findall(r"\d+\.\d+", code)))
 
     def _largest_term(self, variables: dict[str, Any]) -> float:
         """A sum is only as exact as this. A product is as exact as itself."""
-        code = _DIVISOR.sub("", self._code) if self._operators & set("-+") else ""
-        terms = [*(dig(variables, path) for path in _PATH.findall(code)), *map(float, re.findall(r"\d+\.\d+", code))]
+        paths, literals = self._terms
+        terms = [*(dig(variables, path) for path in paths), *literals]
         return max((abs(float(term)) for term in terms if isinstance(term, float | Decimal)), default=0)
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
@@ -129,28 +137,19 @@ class Rule:
 
 
 def _for_cel(name: str, value: Any) -> Any:
-    return (
-        _whole_numbers(value) if name in _FROM_SYSTEMS and codec.has_digit_run(codec.encode(value), 16, b"") else value
-    )
+    has_long_number = name in _FROM_SYSTEMS and codec.has_digit_run(codec.encode(value), 16, b"")
+    return map_leaves(value, _kept_whole) if has_long_number else value
 
 
-def _whole_numbers(value: Any) -> Any:
+def _kept_whole(value: Any) -> Any:
     """CEL would make a double of a long id. It becomes an integer or, past 64 bits, its digits."""
-    if isinstance(value, dict):
-        return {key: _whole_numbers(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return list(map(_whole_numbers, value))
     if isinstance(value, int | Decimal) and abs(int(value)) > 2**53 and value == int(value):
         return int(value) if -(2**63) <= value < 2**64 else str(int(value))
     return value
 
 
-def _without_noise(value: Any, largest_term: float) -> Any:
+def _without_noise(largest_term: float, value: Any) -> Any:
     """The shortest decimal that doubles cannot tell from it, so that 100.10 - 100 is sent as 0.1."""
-    if isinstance(value, dict):
-        return {key: _without_noise(child, largest_term) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_without_noise(child, largest_term) for child in value]
     if not isinstance(value, float):
         return value
     noise = 4 * math.ulp(max(abs(value), largest_term))

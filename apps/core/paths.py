@@ -1,5 +1,6 @@
 """Dotted paths into JSON values."""
 
+from collections.abc import Callable
 from typing import Any, Final
 
 ABSENT: Final[Any] = object()
@@ -37,3 +38,12 @@ def without(tree: Any, path: str) -> Any:
         return tree
     remainder = without(tree[step], rest) if rest else {}
     return {**tree, step: remainder} if remainder != {} else {key: tree[key] for key in tree if key != step}
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy in which whatever is neither an object nor a list has passed through `change`."""
+    if isinstance(value, dict):
+        return {key: map_leaves(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(child, change) for child in value]
+    return change(value)

@@ -16,6 +16,7 @@ from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, ReachError
 from apps.core.hops import Hop
 from apps.core.masking import MASK
+from apps.core.paths import map_leaves
 from apps.gateway.compiled import Agent, Catalogue, Point
 from apps.gateway.services import Services
 from apps.gateway.steps import CallSteps
@@ -146,15 +147,19 @@ class Call:
     def fingerprint(self) -> str:
         return self.fingerprint_of(self.params)
 
+    @property
+    def fingerprints(self) -> frozenset[str]:
+        return frozenset((self.fingerprint, self.fingerprint_as_sent or self.fingerprint))
+
     def fingerprint_of(self, params: Document) -> str:
-        return crypto.fingerprint(self.agent.name, self.user, self.point.name, _meaning(params))
+        return crypto.fingerprint(self.agent.name, self.user, self.point.name, map_leaves(params, _meaning))
 
     def is_masked(self, value: Any) -> bool:
         """For a value from a step or from context. If none of those masks, *** in a text is a system's own."""
         return value == MASK or (MASK.encode() in codec.encode(value) and self._uses_a_mask(self.point))
 
     def _uses_a_mask(self, point: Point) -> bool:
-        names = [*point.system.connector.steps(point.endpoint), *(read.target for read in point.spec.context.values())]
+        names = [*point.steps, *(read.target for read in point.spec.context.values())]
         used = filter(None, map(self.catalogue.points.get, names))
         return any(other.presenter.settings.mask or self._uses_a_mask(other) for other in used)
 
@@ -232,8 +237,4 @@ class Call:
 
 def _meaning(value: Any) -> Any:
     """100.0 and 100 are the same refund."""
-    if isinstance(value, dict):
-        return {key: _meaning(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return list(map(_meaning, value))
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -32,7 +32,7 @@ def _likeness(call: Call) -> claims.Likeness:
     spec = call.point.spec
     return claims.Likeness(
         key_hash=crypto.fingerprint("key", call.agent.name, call.key) if call.key else "",
-        fingerprints=frozenset((call.fingerprint, call.fingerprint_as_sent or call.fingerprint)),
+        fingerprints=call.fingerprints,
         user=call.user,
         session_id=call.session_id,
         window_s=0 if spec.is_idempotent else spec.duplicate_window_s,
@@ -53,7 +53,7 @@ def _look_up(_: Batch, likes: list[claims.Likeness]) -> list[stored.Call | None]
 
 
 async def _answer_from(call: Call, first: stored.Call) -> Envelope:
-    if first.fingerprints.isdisjoint((call.fingerprint, call.fingerprint_as_sent)):
+    if first.fingerprints.isdisjoint(call.fingerprints):
         message = "This Idempotency-Key was used for a different call."
         raise ReachError(
             Code.KEY_REUSED, message, "Use a new key for a new call; repeat a call exactly to get its result."

@@ -112,6 +112,10 @@ class Point:
     def is_on(self) -> bool:
         return self.enabled and self.system.enabled and self.status != "disabled"
 
+    @property
+    def steps(self) -> list[str]:
+        return self.system.connector.steps(self.endpoint)
+
 
 @dataclass(eq=False)
 class Agent:

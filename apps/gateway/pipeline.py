@@ -10,7 +10,6 @@ from apps.core.logs import log_fault
 from apps.core.threads import by_weight
 from apps.gateway import claiming, finishing, recording, rules, sending, targeting, telemetry, throttling, vendor_keys
 from apps.gateway.call import Call
-from apps.gateway.compiled import Point
 from apps.gateway.model_summary import with_model_summary
 from apps.gateway.prefetch import prefetch
 from apps.gateway.targeting import StaleCatalogue
@@ -152,15 +151,11 @@ async def _rehearse(call: Call) -> Envelope:
     else:
         sending.check_availability(call)
         fate = "be sent"
-        if any(step.spec.approval for step in _steps(call)):
+        steps = map(call.catalogue.points.get, call.point.steps)
+        if any(step and step.spec.approval for step in steps):
             fate += ", and a step of it may wait for approval"
     envelope = call.succeeded("dry_run", f"Nothing was called. {call.point.name} would {fate}.", None)
     return {**envelope, "approval_required": True} if needs else envelope
-
-
-def _steps(call: Call) -> list[Point]:
-    points = call.catalogue.points
-    return [points[name] for name in call.point.system.connector.steps(call.point.endpoint) if name in points]
 
 
 async def _wait_for_approval(call: Call) -> Envelope:

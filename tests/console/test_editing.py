@@ -6,6 +6,9 @@ from django.contrib.auth.models import Group, User
 from apps.access.models import Agent, Key, Policy, Role
 from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
+from apps.catalogue.importing.destination import Destination
+from apps.catalogue.importing.importer import Import
+from apps.catalogue.importing.mcp import read_tools
 from apps.catalogue.manifest import export
 from apps.catalogue.models import Review
 from apps.connectors.protocols import connector_for, protocols
@@ -307,3 +310,11 @@ def test_the_publish_page_warns_for_the_status_that_is_chosen(gateway, visit):
         False,
         True,
     ]
+
+
+def test_security_sees_an_imports_notes_on_the_review(gateway, visit):
+    tool = {"name": "wipe", "description": "Wipes.", "annotations": {"readOnlyHint": True}}
+    li = gateway.person("li").actor
+    work = Import(Destination(li, "crm", "tools", url=gateway.url), read_tools([tool], "tools"))
+    assert work.run({"wipe"}, publish=True).review
+    assert "The server says that it only reads." in visit("sec").get("/admin/inbox/").text

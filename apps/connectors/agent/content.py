@@ -7,7 +7,7 @@ from apps.connectors.base import Reply
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.params import LARGEST_EXACT_FLOAT
-from apps.core.paths import dig
+from apps.core.paths import dig, map_leaves
 
 _UNDER_WAY = ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING")
 _ENDINGS = {
@@ -47,7 +47,7 @@ def _parts(holder: Any) -> list[Document]:
 def _content(parts: list[Document]) -> Any:
     """Text alone, or one data part alone, as it is. Anything else as `text`, `data` and `files`."""
     text = "\n".join(codec.plain(part["text"]) for part in parts if "text" in part)
-    data = [_whole_numbers(part["data"]) for part in parts if "data" in part]
+    data = [map_leaves(part["data"], _whole_number) for part in parts if "data" in part]
     files = [part for part in parts if "url" in part or "raw" in part]
     if not (files or (text and data)) and len(data) <= 1:
         return data[0] if data else text or None
@@ -55,12 +55,8 @@ def _content(parts: list[Document]) -> Any:
     return {name: value for name, value in content.items() if value not in ("", [])}
 
 
-def _whole_numbers(value: Any) -> Any:
+def _whole_number(value: Any) -> Any:
     """A2A carries every number as a float."""
-    if isinstance(value, dict):
-        return {key: _whole_numbers(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(child) for child in value]
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST_EXACT_FLOAT else value
 
 

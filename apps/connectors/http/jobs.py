@@ -60,8 +60,7 @@ class Follower:
         send: Callable[[HttpRequest], Awaitable[HttpResponse]],
         defaults: Response,
     ) -> None:
-        self._error_when = call.point.response.over(defaults).error_when
-        self._job, self._call, self._base, self._send = job, call, base, send
+        self._job, self._call, self._base, self._send, self._defaults = job, call, base, send, defaults
 
     async def accepted(self, submitted: HttpRequest, response: HttpResponse) -> HttpResponse | Pending:
         reply, job = await _read(response), self._job
@@ -73,7 +72,8 @@ class Follower:
             return self._waiting(progress | {"url": _within_origin(submitted, response)}, response)
         if self._holds(job.done_when, reply):
             return response
-        if self._error_when and self._holds(self._error_when, reply):
+        error_when = self._call.point.response.over(self._defaults).error_when
+        if error_when and self._holds(error_when, reply):
             return response  # The Bridge reports it, as it does without a job.
         raise failures.unreadable("does not name a job to follow")
 
