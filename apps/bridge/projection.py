@@ -7,13 +7,12 @@ from apps.core.codec import Document
 from apps.core.paths import ABSENT
 from apps.core.shapes import Shape
 
-Tree: TypeAlias = "dict[str, Tree] | None"  # None lets everything through.
-DEEPEST_FROM_SCHEMA = 6
+Tree: TypeAlias = "dict[str, Tree] | None"  # None lets everything through. A recursive schema's holds itself.
 
 
 def field_tree(fields: list[str] | None, output_schema: Document | None) -> Tree:
     if fields is None:
-        return _from_shape(Shape(output_schema), 0) if output_schema else None
+        return _from_shape(Shape(output_schema)) if output_schema else None
     return None if "*" in fields else _from_paths([field.replace("[]", "") for field in fields])
 
 
@@ -25,12 +24,42 @@ def _from_paths(paths: list[str]) -> Tree:
     return {step: None if {"", "*"} & set(rests) else _from_paths(rests) for step, rests in below.items()}
 
 
-def _from_shape(shape: Shape, depth: int) -> Tree:
-    if depth > DEEPEST_FROM_SCHEMA:
-        return None
-    if shape.properties:
-        return {name: _from_shape(child, depth + 1) for name, child in shape.properties.items()}
-    return _from_shape(shape.items, depth + 1) if any("items" in part for part, _ in shape.parts) else None
+def _from_shape(root: Shape) -> Tree:
+    known: dict[frozenset[int], dict[str, Tree]] = {}
+    unfilled = []
+
+    def tree_of(shape: Shape) -> Tree:
+        lists = set()
+        while (identity := _identity(shape)) and not shape.properties and identity not in lists:
+            lists.add(identity)
+            shape = shape.items
+        if not shape.properties:
+            return None
+        if identity not in known:
+            unfilled.append((known.setdefault(identity, {}), shape))
+        return known[identity]
+
+    whole = tree_of(root)
+    for tree, shape in unfilled:
+        tree |= {name: tree_of(child) for name, child in shape.properties.items()}
+    return whole
+
+
+def _identity(shape: Shape) -> frozenset[int]:
+    return frozenset(id(part) for part, _ in shape.parts if "properties" in part or "items" in part)
+
+
+def is_within(narrow: Tree, wide: Tree) -> bool:
+    """Whether `wide` lets through all that `narrow` does."""
+    pairs, seen = [(narrow, wide)], set()
+    for inner, outer in pairs:
+        if outer is None or (id(inner), id(outer)) in seen:
+            continue
+        if inner is None or inner.keys() - outer.keys():
+            return False
+        seen.add((id(inner), id(outer)))
+        pairs += ((below, outer[name]) for name, below in inner.items())
+    return True
 
 
 def project(value: Any, tree: Tree) -> Any:

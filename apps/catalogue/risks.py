@@ -7,7 +7,7 @@ from typing import Any
 from django.utils.translation import gettext_noop
 
 from apps.access.specs import AgentSpec, Grant, PolicySpec, RoleSpec
-from apps.bridge.projection import Tree, field_tree
+from apps.bridge.projection import field_tree, is_within
 from apps.catalogue.manifest import SECTIONS
 from apps.catalogue.world import Change, World
 from apps.connectors.protocols import connector_for
@@ -93,10 +93,8 @@ def _guards_loosened(old: PointSpec, new: PointSpec, defaults: Response | None =
         yield gettext_noop("less binding")
     if any(new.context.get(name) != entry for name, entry in old.context.items()):
         yield gettext_noop("changed context for its rules")
-    if (new.may_resend, new.is_idempotent) > (
-        old.may_resend,
-        old.is_idempotent,
-    ) or new.duplicate_window_s < old.duplicate_window_s:
+    is_resent_sooner = (new.may_resend, new.is_idempotent) > (old.may_resend, old.is_idempotent)
+    if is_resent_sooner or new.duplicate_window_s < old.duplicate_window_s:
         yield gettext_noop("less protection against repeats")
     if set(old.sensitive_fields) - set(new.sensitive_fields):
         yield gettext_noop("less masking in the ledger")
@@ -109,18 +107,10 @@ def _visibility_widened(
 ) -> Iterator[str]:
     if set(old.mask) - set(new.mask):
         yield gettext_noop("less masking")
-    if (old.select and old.select != new.select) or not _within(
-        field_tree(new.fields, new_schema), field_tree(old.fields, old_schema)
-    ):
+    # A selection can rename a field that was hidden.
+    may_uncover = old.select != new.select and (old.select or old.mask or old.fields or old_schema)
+    if may_uncover or not is_within(field_tree(new.fields, new_schema), field_tree(old.fields, old_schema)):
         yield gettext_noop("more fields visible")
-    elif old.select != new.select and (old.mask or old.fields or old_schema):
-        yield gettext_noop("more fields visible")  # A selection can rename a field that was hidden.
-
-
-def _within(narrow: Tree, wide: Tree) -> bool:
-    if wide is None or narrow is None:
-        return wide is None
-    return all(name in wide and _within(below, wide[name]) for name, below in narrow.items())
 
 
 def _limits_loosened(old: Any, new: Any) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """An owner's trial of a ReachPoint, and ticking which fields of its reply agents may see."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -26,6 +27,7 @@ from apps.registry.models import ReachPoint
 from apps.registry.specs import NO_PARAMETERS, PointSpec, Response, SystemSpec
 
 MOST_FIELDS = 300
+SCHEMA_LEVELS_KEPT = 6  # A recursive schema has no end; below these, only what was ticked is shown.
 LARGEST_SAMPLE = 2**20
 
 
@@ -127,9 +129,9 @@ def _ticks(document: Document, settings: Response, reply: Any) -> list[Tick]:
     ]
 
 
-def _paths(tree: Tree, above: str = "") -> Iterator[str]:
-    for name, below in (tree or {}).items():
-        yield from _paths(below, f"{above}{name}.") if below else [f"{above}{name}"]
+def _paths(tree: Tree, levels: float, above: str = "") -> Iterator[str]:
+    for name, below in (tree or {}).items() if levels else ():
+        yield from _paths(below, levels - 1, f"{above}{name}.") if below else [f"{above}{name}"]
 
 
 def _with_ticks(document: Document, settings: Response, reply: Any, data: QueryDict) -> Document:
@@ -139,7 +141,8 @@ def _with_ticks(document: Document, settings: Response, reply: Any, data: QueryD
     if not exposed:
         raise Invalid([("", _("Tick at least one field for agents to see."))])
     tree = field_tree(settings.fields, document.get("output_schema"))
-    declared = _paths(tree or field_tree(None, document.get("output_schema")))
+    listed, of_schema = field_tree(settings.fields, None), field_tree(None, document.get("output_schema"))
+    declared = _paths(listed, math.inf) if listed else _paths(of_schema, SCHEMA_LEVELS_KEPT)
     kept = [path for path in declared if not any(_is_within(hidden, path) for hidden in set(offered) - set(exposed))]
     added = [path for path in exposed if not any(_is_within(path, above) for above in kept)]
     shown = set(offered) - set(masked)
