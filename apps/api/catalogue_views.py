@@ -10,6 +10,7 @@ from apps.api.protocol import json_response
 from apps.api.serializers import Plain, json_object, validated
 from apps.catalogue import changes, manifest, switches
 from apps.catalogue.manifest import Entry
+from apps.core.codec import Document
 from apps.core.errors import Code, ReachError
 from apps.registry.models import Declared
 
@@ -25,6 +26,11 @@ class Reason(Plain):
 
 class Position(Reason):
     on = s.BooleanField()
+
+
+def _entry_in(request: Request) -> Document:
+    """DRF reads a missing body as an empty entry, which would replace a full one."""
+    return json_object(request.data if request.stream else None)
 
 
 class ChangingView(PersonView):
@@ -78,7 +84,7 @@ class SectionView(ChangingView):
     @extend_schema(request=dict, responses={201: dict, **A_DOCUMENT})
     def post(self, request: Request) -> HttpResponse:
         """Create an entry; its name must be free."""
-        return self.apply([Entry.of(self.section, json_object(request.data), expected="new")], 201)
+        return self.apply([Entry.of(self.section, _entry_in(request), expected="new")], 201)
 
 
 class EntryView(ChangingView):
@@ -91,7 +97,9 @@ class EntryView(ChangingView):
         return row
 
     def _expected(self) -> str | None:
-        return self.request.headers.get("If-Match", "").strip('"') or None
+        """A proxy that compresses marks the tag as weak."""
+        tag = self.request.headers.get("If-Match", "").removeprefix("W/").strip('"')
+        return manifest.edit_token(self._row(self.kwargs["name"])) if tag == "*" else tag or None
 
     @extend_schema(responses=A_DOCUMENT)
     def get(self, request: Request, name: str) -> HttpResponse:
@@ -102,7 +110,7 @@ class EntryView(ChangingView):
     @extend_schema(request=dict, responses=A_DOCUMENT)
     def put(self, request: Request, name: str) -> HttpResponse:
         """Create or replace an entry."""
-        document = {"name": name, **json_object(request.data)}
+        document = {"name": name, **_entry_in(request)}
         if document["name"] != name:
             raise ReachError(Code.BAD_REQUEST, "The entry's name differs from the one in the URL.")
         return self.apply([Entry.of(self.section, document, self._expected())])

@@ -52,6 +52,16 @@ async def read_body(receive: Receive) -> bytes | None:
     return bytes(body)
 
 
+def replaying(body: bytes, receive: Receive, *, has_more: bool = False) -> Receive:
+    """For an application that reads a request itself, after `read_body` has."""
+    unread: list[Message] = [{"type": "http.request", "body": body, "more_body": has_more}]
+
+    async def receive_again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return receive_again
+
+
 async def serve_view(view: View, kwargs: dict[str, Any], scope: Scope, receive: Receive, send: Send) -> None:
     if (body := await read_body(receive)) is None:
         return
@@ -65,15 +75,6 @@ async def serve_view(view: View, kwargs: dict[str, Any], scope: Scope, receive: 
         log_fault(logger, f"{scope['method']} {scope['path']} failed", error)
         response = error_response(ReachError(Code.GATEWAY_UNAVAILABLE, "The gateway failed on this request."))
     await send_response(response, send)
-
-
-async def refuse_oversized(scope: Scope, send: Send) -> bool:
-    """For the console, where Django would store an upload of any size before it asks who sent it."""
-    length = next((value for name, value in scope["headers"] if name == b"content-length"), b"0")
-    if is_oversized := int(length) > 2 * settings.REACH_MAX_FILE_BYTES:
-        limit = f"{settings.REACH_MAX_FILE_BYTES / 2**20:g} MiB"
-        await send_response(error_response(ReachError(Code.TOO_LARGE, f"The limit on a file is {limit}.")), send)
-    return is_oversized
 
 
 async def send_response(response: HttpResponse, send: Send) -> None:

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from typing import Any
 
-from apps.core.errors import Code, ReachError
+from apps.core.errors import Code, ReachError, in_mib
 
 _REASON_KEYS = ("detail", "message", "msg", "errmsg", "error_description", "error_message", "errors", "error")
 _REASON_KEYS_OF_LAST_RESORT = ("title", "reason", "description")
@@ -59,7 +59,7 @@ def unreadable(cause: str, code: Code = Code.UPSTREAM_REJECTED) -> SystemFailure
 
 
 def too_large(limit: int) -> SystemFailure:
-    return unreadable(f"is larger than the limit of {limit / 2**20:g} MiB", Code.TOO_LARGE)
+    return unreadable(f"is larger than the limit of {in_mib(limit)}", Code.TOO_LARGE)
 
 
 def from_status(status: int, body: Any = None, retry_after_s: float | None = None) -> SystemFailure:

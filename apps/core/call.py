@@ -10,7 +10,7 @@ import msgspec
 from django.conf import settings
 
 from apps.core import codec
-from apps.core.errors import Code, ReachError
+from apps.core.errors import Code, ReachError, in_mib
 from apps.core.names import nearest
 
 Action = Literal["read", "write", "execute"]
@@ -45,7 +45,7 @@ def new_id() -> str:
 
 def read_json(body: bytes) -> Any:
     if len(body) > settings.REACH_MAX_REQUEST_BYTES:
-        limit = f"{settings.REACH_MAX_REQUEST_BYTES / 2**20:g} MiB"
+        limit = in_mib(settings.REACH_MAX_REQUEST_BYTES)
         raise ReachError(Code.TOO_LARGE, f"The request is larger than the limit of {limit}.", "Send less.")
     try:
         document = codec.decode(body.removeprefix(BOM_UTF8))

@@ -86,3 +86,7 @@ def bad_params(faults: list[tuple[str, str]], suggestion: str = "") -> ReachErro
         suggestion or "Correct these parameters and call again; if a value is not known, ask the user for it.",
         errors=[{"field": field, "message": problem} for field, problem in faults],
     )
+
+
+def in_mib(limit: int) -> str:
+    return f"{limit / 2**20:g} MiB"

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from apps.core import codec
-from apps.core.errors import Code, Invalid, ReachError
+from apps.core.errors import Code, Invalid, ReachError, in_mib
 
 MAX_DEPTH = 200
 _TAG = "tag:yaml.org,2002:"
@@ -161,7 +161,7 @@ def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
 
 def _check_size(size: int, source: str, *, is_expanded: bool = False) -> None:
     if size > settings.REACH_MAX_FILE_BYTES:
-        limit = f"{settings.REACH_MAX_FILE_BYTES / 2**20:g} MiB"
+        limit = in_mib(settings.REACH_MAX_FILE_BYTES)
         if is_expanded:
             problem = _("%(source)s is larger than %(limit)s once its aliases are expanded (REACH_MAX_FILE_BYTES).")
         else:

@@ -18,10 +18,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared import inbound
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
-from starlette.types import Message, Receive, Scope, Send
 
 from apps.api import protected_resource
-from apps.api.handler import read_body, send_response
+from apps.api.handler import Receive, Scope, Send, read_body, replaying, send_response
 from apps.api.mcp.tools import Tools
 from apps.api.protocol import envelope_response, json_response
 from apps.core.call import new_id, read_json
@@ -77,12 +76,7 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
     if response:
         await send_response(response, send)
         return
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def receive_again() -> Message:
-        return unread.pop() if unread else await receive()
-
-    await _managers[-1].handle_request(scope, receive_again, send)
+    await _managers[-1].handle_request(scope, replaying(body, receive), send)
 
 
 async def _respond(scope: Scope, body: bytes) -> HttpResponse | None:
