@@ -84,6 +84,14 @@ def local_url(host: str, port: int) -> str:
     return f"http://{f'[{name}]' if ':' in name else name}:{port}"
 
 
+class _Workers(Multiprocess):
+    def terminate_all(self) -> None:
+        """While the port is open, a client would wait out the drain and then not know whether its call was taken."""
+        super().terminate_all()
+        for listener in self.sockets:
+            listener.close()
+
+
 def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: bool) -> None:
     os.environ[SUPERVISOR] = str(os.getpid())
     os.environ["REACH_LOCAL_URL"] = settings.REACH_LOCAL_URL = local_url(host, port)
@@ -111,7 +119,7 @@ def serve(listener: socket.socket, host: str, port: int, workers: int, *, jobs: 
         )
         if workers > 1:
             with shared_between_workers():
-                Multiprocess(config, sockets=sockets).run()
+                _Workers(config, sockets=sockets).run()
             return
         server = uvicorn.Server(config)
         server.run(sockets)
