@@ -1,35 +1,30 @@
 """Delivers the outbox, at least once: e-mail, signed webhooks and chat rooms."""
 
-import asyncio
-import hmac
 import logging
 import re
-import time
-from base64 import b64encode
+import threading
 from datetime import timedelta
 
 from django.conf import settings
 from django.core.mail import send_mail
+from django.db.models import Max
 from django.utils import timezone
-from multidict import CIMultiDict
-from yarl import URL
 
 from apps.access.models import Agent
 from apps.access.people import approvers_of, people_named
 from apps.access.specs import AgentSpec
 from apps.approvals.models import Notice
 from apps.approvals.outbox import channels_of
-from apps.connectors.failures import SystemFailure
-from apps.connectors.http.client import HttpClient
-from apps.connectors.http.request import HttpRequest
 from apps.core import codec, crypto
 from apps.core.codec import Document
+from apps.gateway.webhooks import Undelivered, post_signed
 from apps.registry.models import Namespace
 from apps.registry.secrets import SecretMissing, reveal
 from apps.registry.specs import Channel, Credential
 
 logger = logging.getLogger(__name__)
-TIMEOUT_S = 10
+LEASE = timedelta(seconds=30)
+MOST_RECEIVERS_AT_ONCE = 4  # Half of the job runner's threads.
 MOST_ATTEMPTS = 14  # With the delay doubling, about nine hours.
 # From the address that each vendor shows to Apprise's. Only the token is taken, so it cannot name another host.
 CHAT_ADDRESSES = {
@@ -40,30 +35,54 @@ CHAT_ADDRESSES = {
 }
 
 
-class Undelivered(Exception):
-    pass
+Receiver = tuple[str, str]  # A notice's holder and address.
+_busy: set[Receiver] = set()
+_choosing = threading.Lock()
 
 
 def deliver_due() -> None:
-    while notice := _lease_one():
+    """Each receiver gets one thread at most, so one that hangs holds up neither the others nor other jobs."""
+    served: set[Receiver] = set()
+    while receiver := _take_receiver(served):
+        served.add(receiver)
         try:
-            _deliver(notice, codec.decode(crypto.unseal(notice.sealed, notice.id)))
-        except (Undelivered, SecretMissing, SystemFailure, OSError) as error:
-            logger.warning("A notice for %s was not delivered: %s", notice.holder, error)
-            due_at = timezone.now() + timedelta(seconds=2**notice.attempts) if notice.attempts < MOST_ATTEMPTS else None
-            Notice.objects.filter(pk=notice.pk).update(due_at=due_at, problem=str(error))
-        else:
-            notice.delete()
+            while (notice := _lease_one(*receiver)) and _is_delivered(notice):
+                notice.delete()
+        finally:
+            _busy.remove(receiver)
 
 
-def _lease_one() -> Notice | None:
+def _take_receiver(served: set[Receiver]) -> Receiver | None:
+    """Those that have been failing come last."""
+    due = Notice.objects.filter(due_at__lte=timezone.now()).values("holder", "address").annotate(most=Max("attempts"))
+    waiting = list(due.order_by("most").values_list("holder", "address"))
+    with _choosing:
+        for receiver in waiting if len(_busy) < MOST_RECEIVERS_AT_ONCE else ():
+            if receiver not in _busy and receiver not in served:
+                _busy.add(receiver)
+                return receiver
+    return None
+
+
+def _lease_one(holder: str, address: str) -> Notice | None:
     now = timezone.now()
-    for notice in Notice.objects.filter(due_at__lte=now).order_by("due_at")[:10]:
+    for notice in Notice.objects.filter(holder=holder, address=address, due_at__lte=now).order_by("due_at")[:10]:
         notice.attempts += 1
         unclaimed = Notice.objects.filter(pk=notice.pk, due_at=notice.due_at)
-        if unclaimed.update(due_at=now + timedelta(seconds=3 * TIMEOUT_S), attempts=notice.attempts):
+        if unclaimed.update(due_at=now + LEASE, attempts=notice.attempts):
             return notice
     return None
+
+
+def _is_delivered(notice: Notice) -> bool:
+    try:
+        _deliver(notice, codec.decode(crypto.unseal(notice.sealed, notice.id)))
+    except (Undelivered, SecretMissing, OSError, ValueError) as error:  # The last two are e-mail's.
+        logger.warning("A notice for %s was not delivered: %s", notice.holder, error)
+        due_at = timezone.now() + timedelta(seconds=2**notice.attempts) if notice.attempts < MOST_ATTEMPTS else None
+        Notice.objects.filter(pk=notice.pk).update(due_at=due_at, problem=str(error))
+        return False
+    return True
 
 
 def _deliver(notice: Notice, message: Document) -> None:
@@ -108,30 +127,3 @@ def _chat(vendor: str, address: str, message: Document) -> None:
         raise Undelivered(f"its secret is not a {vendor} webhook address")
     if not Apprise(found.expand(template).replace("://@", "://")).notify(f"{message['text']} {message['url']}"):
         raise Undelivered(f"{vendor} did not accept it")
-
-
-def signature(secret: str, notice_id: str, timestamp: str, body: bytes) -> str:
-    """As in Standard Webhooks, with the secret's own bytes as the key."""
-    return (
-        "v1," + b64encode(hmac.digest(secret.encode(), f"{notice_id}.{timestamp}.".encode() + body, "sha256")).decode()
-    )
-
-
-def post_signed(url: str, secret: str, notice_id: str, message: Document, authorization: str = "") -> None:
-    body, timestamp = codec.encode(message), str(int(time.time()))
-    headers = {"webhook-id": notice_id, "webhook-timestamp": timestamp, "Content-Type": "application/json"}
-    headers["webhook-signature"] = signature(secret, notice_id, timestamp, body)
-    if authorization:
-        headers["Authorization"] = authorization
-
-    async def send() -> int:
-        client, deadline = HttpClient(), asyncio.get_running_loop().time() + TIMEOUT_S
-        try:
-            async with asyncio.timeout_at(deadline):
-                request = HttpRequest("POST", str(URL(url)), headers=CIMultiDict(headers), body=body)
-                return (await client.send(request, deadline, may_resend=False)).status
-        finally:
-            await client.close()
-
-    if (status := asyncio.run(send())) >= 300:
-        raise Undelivered(f"the receiver answered {status}")

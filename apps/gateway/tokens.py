@@ -9,15 +9,10 @@ from typing import Any
 
 import jwt
 from django.conf import settings
-from yarl import URL
 
-from apps.connectors.failures import SystemFailure
-from apps.connectors.http.client import HttpClient
-from apps.connectors.http.request import HttpRequest
-from apps.core import codec
-from apps.core.addresses import is_protected_url
 from apps.core.codec import Document
 from apps.core.errors import Code, ReachError
+from apps.gateway.provider import ProviderUnavailable, published_keys
 
 logger = logging.getLogger(__name__)
 # Public-key algorithms only: with a shared secret, whoever can verify a token can also make one.
@@ -27,7 +22,6 @@ LEEWAY_S = 30
 KEYS_FRESH_S = 300
 KEYS_TRUSTED_S = 6 * 3600  # While the provider is away.
 FETCH_PAUSE_S = 5  # Anybody can send an unknown key id, and must not be able to make us flood the provider.
-FETCH_TIMEOUT_S = 5
 LONGEST_TOKEN = 16_384
 MOST_REMEMBERED = 10_000
 _USER = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
@@ -44,10 +38,6 @@ _REASONS: dict[type[Exception], str] = {
 class BadToken(ReachError):
     def __init__(self, reason: str) -> None:
         super().__init__(Code.UNAUTHENTICATED, f"The token is refused: {reason}.", "Get a new token, and try again.")
-
-
-class KeysUnavailable(Exception):
-    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +109,7 @@ class Tokens:
     async def _fetch(self) -> None:
         try:
             keys = await published_keys()
-        except KeysUnavailable as error:
+        except ProviderUnavailable as error:
             logger.warning("The keys of REACH_JWT_ISSUER cannot be fetched: %s", error)
         else:
             if keys != self._keys:  # What a withdrawn key signed must be checked again.
@@ -143,37 +133,3 @@ def _identity(claims: Document) -> Identity:
     is_unconfirmed = claim == "email" and claims.get("email_verified") not in (True, "true")
     is_for_itself = claims.get("sub") in (client, f"{client}@clients") or claims.get("idtyp") == "app"
     return Identity(client, "" if is_for_itself or is_unconfirmed else user or "", int(claims["exp"]) + LEEWAY_S)
-
-
-async def published_keys() -> list[Document]:
-    """Raises KeysUnavailable."""
-    url = settings.REACH_JWT_JWKS_URL or (await configuration_of(settings.REACH_JWT_ISSUER)).get("jwks_uri")
-    keys = (await _document_at(str(url))).get("keys")
-    if not isinstance(keys, list):
-        raise KeysUnavailable(f"{url} is not a JSON Web Key Set.")
-    return [key for key in keys if isinstance(key, dict) and key.get("use", "sig") == "sig" and key.get("kty") != "oct"]
-
-
-async def configuration_of(issuer: str) -> Document:
-    configuration = await _document_at(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
-    if configuration.get("issuer") != issuer:
-        raise KeysUnavailable(f"The provider calls itself {str(configuration.get('issuer'))[:200]}, not {issuer}.")
-    return configuration
-
-
-async def _document_at(url: str) -> Document:
-    if not is_protected_url(url):
-        raise KeysUnavailable(f"{url} is not an https address.")
-    client, deadline = HttpClient(), asyncio.get_running_loop().time() + FETCH_TIMEOUT_S
-    try:
-        async with asyncio.timeout_at(deadline):
-            response = await client.send(HttpRequest("GET", str(URL(url))), deadline, may_resend=True)
-        if response.status != 200:
-            raise KeysUnavailable(f"{url} answered {response.status}.")
-        return dict(codec.decode(response.content))
-    except SystemFailure as failure:
-        raise KeysUnavailable(f"{url}: {failure.message}") from None
-    except (TimeoutError, ValueError, TypeError):
-        raise KeysUnavailable(f"{url} gave no JSON object within {FETCH_TIMEOUT_S} s.") from None
-    finally:
-        await client.close()

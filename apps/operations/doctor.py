@@ -22,7 +22,7 @@ from apps.audit.changes import check_keys
 from apps.audit.models import Duty, Head
 from apps.connectors.http.system import OverHttp
 from apps.core.commands import prepare_store
-from apps.gateway import health, tokens
+from apps.gateway import health, provider
 from apps.gateway.compiled import System
 from apps.gateway.loader import compile_system
 from apps.operations import stores, tasks
@@ -149,15 +149,15 @@ async def _system(system: System, places: asyncio.Semaphore) -> Finding:
 def _providers() -> Iterator[Finding]:
     if settings.REACH_JWT_ISSUER:
         try:
-            count = len(asyncio.run(tokens.published_keys()))
+            count = len(asyncio.run(provider.published_keys()))
             yield Finding("agents' tokens", f"{count} signing keys", "" if count else "Check REACH_JWT_JWKS_URL.")
-        except tokens.KeysUnavailable as error:
+        except provider.ProviderUnavailable as error:
             yield Finding("agents' tokens", str(error), "Correct REACH_JWT_ISSUER or REACH_JWT_JWKS_URL.")
     if issuer := settings.REACH_OIDC_ISSUER:
         try:
-            asyncio.run(tokens.configuration_of(issuer))
+            asyncio.run(provider.configuration_of(issuer))
             yield Finding("single sign-on", f"{issuer} answers")
-        except tokens.KeysUnavailable as error:
+        except provider.ProviderUnavailable as error:
             yield Finding("single sign-on", str(error), "Correct REACH_OIDC_ISSUER.")
 
 

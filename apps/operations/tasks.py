@@ -8,9 +8,8 @@ from django.conf import settings
 from apps.audit import duties, retention, shipping
 from apps.audit.chain import now_us
 from apps.audit.models import Duty
-from apps.connectors.failures import SystemFailure
 from apps.core.codec import Document
-from apps.gateway.notices import Undelivered, post_signed
+from apps.gateway.webhooks import Undelivered, post_signed
 
 
 @shared_task
@@ -38,5 +37,5 @@ def _post(records: list[Document]) -> None:
         post_signed(
             settings.REACH_SIEM_URL, settings.REACH_SIEM_SECRET, batch_id, message, settings.REACH_SIEM_AUTHORIZATION
         )
-    except (Undelivered, SystemFailure, OSError) as error:
-        raise duties.DutyFailed(f"The SIEM took no records: {str(error) or 'it did not answer in time'}") from None
+    except Undelivered as error:
+        raise duties.DutyFailed(f"The SIEM took no records: {error}") from None

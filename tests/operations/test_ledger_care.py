@@ -9,7 +9,7 @@ from apps.audit.chain import CHANGES, Entry, Link, append, now_us
 from apps.audit.changes import journal
 from apps.audit.models import Duty, Kind, Record
 from apps.audit.verification import make_checkpoint, verify, witness
-from apps.gateway.notices import signature
+from apps.gateway.webhooks import signature
 from apps.operations.tasks import prune_ledger, ship_ledger
 
 DAY_US = 86_400 * 10**6

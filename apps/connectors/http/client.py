@@ -145,6 +145,18 @@ class HttpClient:
             await session.close()
 
 
+async def send_once(request: HttpRequest, timeout_s: float) -> HttpResponse:
+    """For a request that belongs to no system, on a connection of its own. Raises SystemFailure."""
+    client, deadline = HttpClient(), asyncio.get_running_loop().time() + timeout_s
+    try:
+        async with asyncio.timeout_at(deadline):
+            return await client.send(request, deadline, may_resend=request.method == "GET")
+    except TimeoutError:
+        raise failures.no_answer(f"did not answer within {timeout_s:g} s") from None
+    finally:
+        await client.close()
+
+
 @asynccontextmanager
 async def before_sending(deadline: float, what: str) -> AsyncIterator[None]:
     """Around what a call needs first, such as a token. However that fails, the call itself was not sent."""
