@@ -11,7 +11,8 @@ from django.utils.translation import gettext_noop
 from apps.access.people import Actor
 from apps.audit.changes import Journal, journal
 from apps.catalogue import planning, storing
-from apps.catalogue.manifest import Entry, is_same
+from apps.catalogue.documents import is_same
+from apps.catalogue.manifest import Entry
 from apps.catalogue.models import Baseline, Review
 from apps.catalogue.planning import Plan
 from apps.catalogue.world import Change

@@ -6,7 +6,8 @@ from apps.access.people import Actor
 from apps.audit.changes import journal
 from apps.catalogue import planning
 from apps.catalogue.changes import Report, apply
-from apps.catalogue.manifest import Entry, edit_token, is_same
+from apps.catalogue.documents import is_same
+from apps.catalogue.manifest import Entry, edit_token
 from apps.connectors.base import Reply
 from apps.core.call import Request
 from apps.core.codec import Document

@@ -1,6 +1,5 @@
 """Manifests in and out."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ from django.utils.translation import gettext_noop
 from apps.access.models import Agent, Policy, Role
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
-from apps.core import codec, crypto
+from apps.core import crypto
 from apps.core.codec import Document
 from apps.core.errors import Invalid
 from apps.core.files import read_document
@@ -106,17 +105,3 @@ def export(actor: Actor) -> Document:
         section: [row.as_entry() for row in visible_rows(actor, section).order_by("name")] for section in SECTIONS
     }
     return {section: entries for section, entries in listed.items() if entries}
-
-
-def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """(path, old, new) for each value that differs; None stands for one that is not stated."""
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in {**before, **after}:
-            yield from differences(before.get(key), after.get(key), f"{path}.{key}" if path else key)
-    elif not is_same(before, after):
-        yield path, before, after
-
-
-def is_same(before: Any, after: Any) -> bool:
-    """Unlike ==, it tells 1 from true."""
-    return bool(before == after) and codec.canonical(before) == codec.canonical(after)

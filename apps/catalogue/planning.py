@@ -12,7 +12,8 @@ from django.utils.translation import gettext as _
 from apps.access.people import Actor
 from apps.audit.changes import current_revision
 from apps.catalogue import checks, credentials, lookalikes, risks
-from apps.catalogue.manifest import SECTIONS, Entry, edit_token, is_same
+from apps.catalogue.documents import is_same
+from apps.catalogue.manifest import SECTIONS, Entry, edit_token
 from apps.catalogue.point_checks import STRENGTH, point_faults, steps_of
 from apps.catalogue.world import Change, World
 from apps.connectors.base import Fault
@@ -138,12 +139,10 @@ class _Planner:
             change.spec = self._with_action(change.spec)
             stated = {key: value for key, value in change.spec.as_document().items() if key not in _DERIVED}
             change.after = {**stated, "status": change.spec.status}
-            for key in ("namespace", "protocol"):
-                if (system := self._world.spec("systems", change.spec.system)) and getattr(change.spec, key) not in (
-                    None,
-                    getattr(system, key),
-                ):
-                    change.after[key] = getattr(change.spec, key)  # A change, so that it is checked and refused.
+            system = self._world.spec("systems", change.spec.system)
+            for key in ("namespace", "protocol") if system else ():
+                if (own := getattr(change.spec, key)) not in (None, getattr(system, key)):
+                    change.after[key] = own  # A change, so that it is checked and refused.
 
     def _with_action(self, point: PointSpec, above: tuple[str, ...] = ()) -> PointSpec:
         if "action" in point.model_fields_set or point.name in above:

@@ -6,8 +6,8 @@ from apps.access.models import Key
 from apps.access.people import set_rights
 from apps.audit.changes import Journal
 from apps.catalogue import risks
-from apps.catalogue.manifest import SECTIONS, is_same
-from apps.catalogue.merging import merge
+from apps.catalogue.documents import is_same, merge
+from apps.catalogue.manifest import SECTIONS
 from apps.catalogue.models import Baseline
 from apps.catalogue.world import Change
 from apps.core import crypto

@@ -6,7 +6,8 @@ from itertools import islice
 from typing import Any
 
 from apps.access.people import Actor
-from apps.catalogue.manifest import SECTIONS, Entry, differences
+from apps.catalogue.documents import differences
+from apps.catalogue.manifest import SECTIONS, Entry
 from apps.core.codec import Document
 from apps.registry.models import Declared
 from apps.registry.specs import Declaration

@@ -17,7 +17,7 @@ from apps.approvals import decisions, questions
 from apps.approvals.models import Approval, Question
 from apps.calls.models import Call, State
 from apps.catalogue import changes
-from apps.catalogue.manifest import differences
+from apps.catalogue.documents import differences
 from apps.catalogue.models import Review
 from apps.console.editing import slots
 from apps.console.editing.parts import Part

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from apps.catalogue.documents import Clash, differences, is_same, merge
 from apps.catalogue.importing import wording
 from apps.catalogue.importing.offers import Offer, Operation
-from apps.catalogue.manifest import differences, is_same
-from apps.catalogue.merging import merge
+from apps.catalogue.importing.openapi.inputs import IN_BRACES
 from apps.catalogue.models import Baseline
 from apps.catalogue.world import World
 from apps.core import crypto
@@ -19,7 +19,6 @@ from apps.registry.models import ReachPoint
 from apps.registry.specs import Response
 
 ADDED, CHANGED, UNCHANGED, REMOVED = "added", "changed", "unchanged", "removed"
-_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
 @dataclass
@@ -30,7 +29,7 @@ class Item:
     baseline: Baseline | None
     stated: Document | None = None  # By the source; None if it no longer has the operation.
     archived: ReachPoint | None = None  # What it was imported as before, with its owner's edits.
-    overruled: list[str] = field(default_factory=list)
+    overruled: list[Clash] = field(default_factory=list)
 
     @property
     def stays_archived(self) -> bool:
@@ -71,7 +70,8 @@ class Item:
         if self.row is None or self.stated is None:
             return self.stated or self.present
         if self.baseline is None:  # Nothing tells an edit from a change of the source, so all of it is the owner's.
-            self.overruled += (key for key, value in self.stated.items() if not is_same(value, self.present.get(key)))
+            sides = (Clash(key, value, self.present.get(key)) for key, value in self.stated.items())
+            self.overruled += (clash for clash in sides if not is_same(clash.theirs, clash.ours))
             return self.present
         base = self.baseline.document if self.has_owners_draft else self.published_from
         merged: Document = merge(base, self.present, self.stated, self.overruled)
@@ -107,7 +107,7 @@ class Item:
             notes.append(
                 Message(
                     "The source differs from the owner's edit, which stays, at: %(places)s.",
-                    places=", ".join(self.overruled),
+                    places=", ".join(clash.path for clash in self.overruled),
                 )
             )
         if self.archived:
@@ -164,9 +164,9 @@ def compare(offer: Offer, world: World, system: str, defaults: Response, *, by_e
 
 def _follow_renamed_placeholders(baselines: dict[str, Baseline], offered: set[str]) -> None:
     """`/tags/{id}` and `/tags/{tagId}` are one operation."""
-    by_route = {_PLACEHOLDER.sub("{}", key): key for key in baselines.keys() - offered}
+    by_route = {IN_BRACES.sub("{}", key): key for key in baselines.keys() - offered}
     for key in sorted(offered - baselines.keys()):
-        if earlier := by_route.pop(_PLACEHOLDER.sub("{}", key), None):
+        if earlier := by_route.pop(IN_BRACES.sub("{}", key), None):
             baselines[key] = baselines.pop(earlier)
 
 

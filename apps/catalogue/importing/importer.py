@@ -8,10 +8,11 @@ from django.utils.translation import gettext as _
 
 from apps.audit.changes import Journal
 from apps.catalogue.changes import Report, apply
+from apps.catalogue.documents import is_same
 from apps.catalogue.importing.comparing import ADDED, CHANGED, REMOVED, UNCHANGED, Item, compare
 from apps.catalogue.importing.destination import Destination
 from apps.catalogue.importing.offers import Offer, Skipped
-from apps.catalogue.manifest import Entry, edit_token, is_same
+from apps.catalogue.manifest import Entry, edit_token
 from apps.catalogue.models import Baseline
 from apps.catalogue.world import World
 from apps.core import crypto

@@ -22,7 +22,7 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Code, Invalid, ReachError
 from apps.core.files import MAX_DEPTH
-from apps.core.masking import Keys, masked
+from apps.core.masking import NO_KEYS, masked
 from apps.core.messages import Message
 from apps.core.schemas import compile_schema, schema_faults, subschemas
 from apps.registry.secrets import SecretMissing, reveal
@@ -46,9 +46,8 @@ def fetch_tools(destination: Destination) -> list[Document]:
             raise Invalid([("system", problem)])
         destination.actor.require_administrator(gettext_noop("connect to an address that security has not seen"))
     blank = Offer("mcp", protocol="mcp")
-    planned = make_plan(
-        destination.actor, destination.entries_for(blank)
-    )  # An address is checked before it is dialled.
+    # An address is checked before it is dialled.
+    planned = make_plan(destination.actor, destination.entries_for(blank))
     change = next((change for change in planned.changes if change.section == "systems"), None)
     spec: SystemSpec = change.spec if change else SystemSpec(**destination.system_for(blank))
     try:
@@ -69,7 +68,7 @@ async def _list_tools(connector: McpConnector) -> list[Document]:
         raise ReachError(Code.UNAVAILABLE, message) from None
     finally:
         await connector.close()
-    hidden: list[Document] = masked(tools, Keys(()), connector.secrets.hide) if connector.secret else tools
+    hidden: list[Document] = masked(tools, NO_KEYS, connector.secrets.hide) if connector.secret else tools
     return hidden
 
 

@@ -13,7 +13,8 @@ from django.utils.translation import gettext_lazy as _
 from apps.access.people import Actor
 from apps.catalogue import drafts
 from apps.catalogue.changes import apply
-from apps.catalogue.manifest import Entry, differences, edit_token
+from apps.catalogue.documents import differences
+from apps.catalogue.manifest import Entry, edit_token
 from apps.console import trying
 from apps.console.admin.base import RowView, badges, choice_filter
 from apps.console.admin.declared import DeclaredAdmin, names_in, review_url, shortened

@@ -7,8 +7,8 @@ from django.core.exceptions import ValidationError
 from django.http import QueryDict
 from django.utils.translation import gettext as _
 
+from apps.catalogue.documents import Clash, merge
 from apps.console.editing import slots
-from apps.console.editing.merging import Clash, merge
 from apps.console.editing.parts import Editor, Group
 from apps.console.editing.slots import Slot
 from apps.core import codec

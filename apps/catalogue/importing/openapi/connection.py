@@ -43,12 +43,12 @@ class Security:
             if scheme.get("type") == "apiKey"
         }
 
-    def carries(self, parameter: Document) -> bool:
-        """Whether a parameter is really a credential."""
-        key = parameter["in"], parameter["name"].lower()
-        if key == ("header", "authorization") and not self._schemes:  # A scheme in all but name.
+    def take_credentials(self, parameters: list[Document]) -> list[Document]:
+        """Returns the parameters that are no credential."""
+        keys = [(parameter["in"], parameter["name"].lower()) for parameter in parameters]
+        if ("header", "authorization") in keys and not self._schemes:  # A scheme in all but name.
             self._schemes["Authorization"] = {"type": "apiKey", "in": "header", "name": "Authorization"}
-        return key in self._keys
+        return [parameter for parameter, key in zip(parameters, keys, strict=True) if key not in self._keys]
 
     def count(self, operation: Document) -> None:
         self._uses.update({name for way in listed(operation.get("security", self._default)) for name in mapping(way)})

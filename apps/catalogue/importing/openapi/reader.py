@@ -137,7 +137,7 @@ class _Reader:
                 raise Unsupported(_("One of its parameters lacks `name` or `in`."))
             identity = place, {"header": name.lower(), "body": ""}.get(place, name)
             by_identity[identity] = {**parameter, "name": name, "in": place}
-        parameters = [parameter for parameter in by_identity.values() if not self._security.carries(parameter)]
+        parameters = self._security.take_credentials(list(by_identity.values()))
         if "swagger" in self._document:
             return swagger.request_of(parameters, swagger.media_types(self._document, operation, "consumes"))
         return parameters, self._references.follow(operation.get("requestBody"))

@@ -1,0 +1,75 @@
+"""Comparing declarations, and merging two edits of one."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from apps.core import codec
+from apps.core.codec import Document
+from apps.core.paths import ABSENT
+
+_SETS = ("required", "sensitive_fields", "examples", "mask")
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """(path, old, new) for each value that differs; None stands for one that is not stated."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**before, **after}:
+            yield from differences(before.get(key), after.get(key), _below(path, key))
+    elif not is_same(before, after):
+        yield path, before, after
+
+
+def is_same(before: Any, after: Any) -> bool:
+    """Unlike ==, it tells 1 from true."""
+    return bool(before == after) and codec.canonical(before) == codec.canonical(after)
+
+
+class Clash(NamedTuple):
+    """A place that both sides have changed. None stands for a value that is not stated."""
+
+    path: str
+    theirs: Any
+    ours: Any
+
+
+def merge(base: Any, ours: Any, theirs: Any, clashes: list[Clash], path: str = "") -> Any:
+    """Where both have changed one value, `ours` is kept and the place joins `clashes`."""
+    if _same(base, theirs) or _same(ours, theirs):
+        return ours
+    if _same(base, ours):
+        return theirs
+    if _all_are(dict, base, ours, theirs) and ABSENT not in (ours, theirs):
+        was = {} if base is ABSENT else base
+        sides = {key: [side.get(key, ABSENT) for side in (was, ours, theirs)] for key in ours | theirs}
+        merged = {key: merge(old, own, new, clashes, _below(path, key)) for key, (old, own, new) in sides.items()}
+        merged = {key: value for key, value in merged.items() if value is not ABSENT}
+        return _without_removed_parameters(merged, theirs, clashes, path)
+    lists: list[Any] = [[] if side is ABSENT else side for side in (base, ours, theirs)]
+    had, own, new = lists
+    if path.rpartition(".")[2] in _SETS and _all_are(list, had, own, new) and _all_are(str, *had, *own, *new):
+        return [name for name in dict.fromkeys(own + new) if name not in had or (name in own and name in new)]
+    clashes.append(Clash(path, *(None if side is ABSENT else side for side in (theirs, ours))))
+    return ours
+
+
+def _without_removed_parameters(merged: Document, theirs: Document, clashes: list[Clash], path: str) -> Document:
+    """Named in `required` alone, one that we took out could be sent again."""
+    required, offered = merged.get("required"), theirs.get("properties")
+    if not (isinstance(required, list) and isinstance(offered, dict)):
+        return merged
+    kept = [name for name in required if name not in offered or name in merged.get("properties", ())]
+    if kept != required:
+        clashes.append(Clash(_below(path, "required"), required, kept))
+    return {**merged, "required": kept}
+
+
+def _below(path: str, key: str) -> str:
+    return f"{path}.{key}" if path else key
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other or (one is not ABSENT and other is not ABSENT and is_same(one, other))
+
+
+def _all_are(kind: type, *sides: Any) -> bool:
+    return all(side is ABSENT or isinstance(side, kind) for side in sides)
