@@ -74,7 +74,8 @@ def fill(rows, points):
     from django.core.management import call_command
     from django.db import connection
 
-    from apps.access.people import COMMAND_LINE, create_person
+    from apps.access.accounts import create_person
+    from apps.access.people import COMMAND_LINE
     from apps.catalogue.changes import apply
     from apps.catalogue.manifest import entries_of
     from apps.catalogue.models import Upload

@@ -5,19 +5,15 @@ from functools import cached_property
 from typing import cast
 
 from django.contrib.auth.models import Group, User
-from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_noop
 from guardian.models import GroupObjectPermission, UserObjectPermission
 from guardian.shortcuts import assign_perm, get_objects_for_user, get_users_with_perms
 
-from apps.audit.changes import journal
-from apps.core.errors import Forbidden, Invalid
+from apps.core.errors import Forbidden
 from apps.registry.models import Namespace
 
 SECURITY = "security"
-ROLES = ("administrator", SECURITY, "member")
 OWN, APPROVE = "own_namespace", "approve_namespace"
 
 
@@ -94,25 +90,6 @@ COMMAND_LINE = Actor()
 
 def security_group() -> Group:
     return Group.objects.get_or_create(name=SECURITY)[0]
-
-
-def create_person(actor: Actor, name: str, role: str, password: str, email: str = "") -> User:
-    actor.require_administrator(gettext_noop("add people"))
-    person = User(username=name, email=email, is_staff=True, is_superuser=role == "administrator")
-    person.set_password(password)
-    try:
-        person.full_clean()
-    except ValidationError as error:
-        raise Invalid((field, " ".join(texts)) for field, texts in error.message_dict.items()) from None
-    # A manifest that names the group would name this person too.
-    if role != SECURITY if name == SECURITY else Group.objects.filter(name=name).exists():
-        raise Invalid([("username", _("%(name)s is the name of a group.") % {"name": name})])
-    with journal(actor.name) as book:
-        person.save()
-        if role == SECURITY:
-            person.groups.add(security_group())
-        book.record("person.created", name, role=role)
-    return person
 
 
 def unknown_people(names: list[str]) -> list[str]:

@@ -99,6 +99,10 @@ def visible_rows(actor: Actor, section: str) -> DeclaredQuerySet[Any]:
     return rows if actor.oversees else rows.none()
 
 
+def visible_names(actor: Actor, section: str) -> list[str]:
+    return list(visible_rows(actor, section).order_by("name").values_list("name", flat=True))
+
+
 def export(actor: Actor) -> Document:
     """Holds no secret: a stored one stands as the word `stored`."""
     listed = {

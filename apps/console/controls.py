@@ -11,8 +11,8 @@ from django.utils.translation import gettext as _
 from apps.access.people import Actor
 from apps.catalogue import switches
 from apps.catalogue.manifest import visible_rows
-from apps.console.pages import go_back, page, show
-from apps.core.errors import Forbidden, Invalid
+from apps.console.pages import go_back, page, require, show
+from apps.core.errors import Invalid
 from apps.resilience.models import Circuit, Health
 
 MOST_LISTED = 200
@@ -31,8 +31,7 @@ def trouble(actor: Actor, limit: int = MOST_LISTED) -> dict[str, Any]:
 
 @page
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
-    if not actor.sees_any:
-        raise Forbidden(_("Your rights do not cover this page."))
+    require(actor.sees_any)
     if request.method == "POST":
         messages.success(request, _act(actor, request.POST))
         return go_back(request)

@@ -17,7 +17,7 @@ from apps.catalogue.importing.destination import Destination
 from apps.catalogue.importing.importer import Import
 from apps.catalogue.importing.mcp import fetch_tools, read_tools
 from apps.catalogue.importing.sources import read_offer
-from apps.catalogue.manifest import visible_rows
+from apps.catalogue.manifest import visible_names
 from apps.catalogue.models import Upload
 from apps.console.admin.declared import review_url
 from apps.console.pages import announce, go_to, not_found, page, show
@@ -83,10 +83,7 @@ def start(request: HttpRequest, actor: Actor) -> HttpResponse:
             form.add_error(None, error.message)
         else:
             return go_to(request, reverse("import_preview", args=[upload.pk]))
-    names = {
-        part: visible_rows(actor, part).order_by("name").values_list("name", flat=True)
-        for part in ("namespaces", "systems")
-    }
+    names = {section: visible_names(actor, section) for section in ("namespaces", "systems")}
     return show(request, "console/importing/start.html", TITLE, {"form": form, "names": names})
 
 

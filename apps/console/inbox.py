@@ -159,8 +159,12 @@ def counts(actor: Actor) -> list[tuple[str, StrOrPromise, int]]:
     return [(key, tray.title, tray.waiting(actor).count()) for key, tray in TRAYS.items()]
 
 
+def _sum(waiting: list[tuple[str, StrOrPromise, int]]) -> int:
+    return sum(count for _key, _title, count in waiting)
+
+
 def total(actor: Actor) -> int:
-    return sum(count for _key, _title, count in counts(actor))
+    return _sum(counts(actor))
 
 
 @page
@@ -180,8 +184,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 def tabs(request: HttpRequest, actor: Actor) -> HttpResponse:
     """Polled, so that new work shows without disturbing a comment that is being typed."""
     waiting = counts(actor)
-    context = {"only": request.GET.get("only", ""), "counts": waiting, "is_polled": True}
-    context["total"] = sum(count for _key, _title, count in waiting)
+    context = {"only": request.GET.get("only", ""), "counts": waiting, "total": _sum(waiting), "is_polled": True}
     return render(request, "console/inbox/tabs.html", context)
 
 

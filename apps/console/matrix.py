@@ -14,11 +14,11 @@ from apps.access.models import Agent, Role
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, RoleSpec
 from apps.catalogue.changes import apply
-from apps.catalogue.manifest import Entry, edit_token, visible_rows
+from apps.catalogue.manifest import Entry, edit_token, visible_names
 from apps.console import tallies
+from apps.console.lookups import all_policies, door_of
 from apps.console.models import Usage
 from apps.console.pages import announce, go_back, not_found, page, require_post, show
-from apps.console.why import all_policies, door_of
 from apps.core import crypto
 from apps.registry.models import ReachPoint
 
@@ -53,7 +53,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "columns": columns,
         "grid": _grid(list(rows), [AgentSpec(**agent.spec) for agent in columns], since_us),
         "denials": tallies.repeated_denials(since_us, DENIALS_LISTED),
-        "namespaces": visible_rows(actor, "namespaces").order_by("name").values_list("name", flat=True),
+        "namespaces": visible_names(actor, "namespaces"),
     }
     return show(request, "console/matrix.html", _("Who can reach what"), context)
 

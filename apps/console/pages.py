@@ -55,6 +55,11 @@ def refuse_nul(request: HttpRequest) -> None:
         raise Invalid([("", _("Text cannot hold a NUL character."))])
 
 
+def require(has_right: bool) -> None:
+    if not has_right:
+        raise Forbidden(_("Your rights do not cover this page."))
+
+
 def require_post(request: HttpRequest) -> None:
     if request.method != "POST":
         raise ReachError(Code.BAD_REQUEST, _("This address only takes a form."))

@@ -15,8 +15,8 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.people import Actor
 from apps.console import routing_records
+from apps.console.lookups import agents_known_to
 from apps.console.pages import go_back, page, require_post, show, whole_number
-from apps.console.why import agents_known_to
 from apps.console.words import ACTIONS
 from apps.core.errors import Code, Forbidden, ReachError
 from apps.gateway.compiled import Catalogue

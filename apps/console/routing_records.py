@@ -12,7 +12,7 @@ from django.db.models.lookups import In
 from apps.access.people import Actor
 from apps.audit.models import Kind, Record, matching
 from apps.catalogue.manifest import visible_rows
-from apps.console.why import agents_known_to
+from apps.console.lookups import agents_known_to
 from apps.core import codec
 from apps.core.errors import Code
 from apps.routing.evaluation import Labelled

@@ -12,14 +12,14 @@ from django.utils.translation import gettext as _
 
 from apps.access import policies
 from apps.access.grants import Door, role_opens
-from apps.access.models import Agent, Policy, Role
+from apps.access.models import Agent, Role
 from apps.access.people import Actor
-from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
+from apps.access.specs import AgentSpec, RoleSpec
 from apps.catalogue.manifest import visible_rows
 from apps.catalogue.switches import writes_are_on
 from apps.connectors.flow.endpoint import FlowEndpoint
-from apps.console.pages import is_htmx, page, show
-from apps.core.errors import Forbidden
+from apps.console.lookups import agents_known_to, all_policies, door_of
+from apps.console.pages import is_htmx, page, require, show
 from apps.gateway.loader import compile_system
 from apps.registry.models import ReachPoint
 from apps.resilience.models import Circuit, Health
@@ -38,22 +38,9 @@ def _check(subject: str, passes: object, good: str, bad: str) -> Check:
     return Check(subject, "good" if passes else "bad", good if passes else bad)
 
 
-def door_of(point: ReachPoint) -> Door:
-    return Door.of(point.spec, point.system.namespace.name)
-
-
 def opening_roles(agent: AgentSpec, door: Door) -> list[str]:
     roles = Role.objects.current().filter(name__in=agent.roles).order_by("name")
     return [role.name for role in roles if role_opens(RoleSpec(**role.spec), door)]
-
-
-def agents_known_to(actor: Actor) -> list[str]:
-    specs = Agent.objects.current().order_by("name").values_list("spec", flat=True)
-    return [spec["name"] for spec in specs if actor.oversees or actor.owned & set(spec.get("namespaces", ()))]
-
-
-def all_policies() -> list[PolicySpec]:
-    return [PolicySpec(**spec) for spec in Policy.objects.current().values_list("spec", flat=True)]
 
 
 def _permission(row: Agent, door: Door) -> Iterator[Check]:
@@ -154,8 +141,7 @@ def _verdict(actor: Actor, agent_name: str, point_name: str) -> dict[str, Any]:
 
 @page
 def explain(request: HttpRequest, actor: Actor) -> HttpResponse:
-    if not actor.sees_any:
-        raise Forbidden(_("Your rights do not cover this page."))
+    require(actor.sees_any)
     agent, point = (request.GET.get(key, "").strip() for key in ("agent", "point"))
     context = _verdict(actor, agent, point) if agent and point else {}
     if is_htmx(request):

@@ -1,6 +1,5 @@
 """Puts the demo's people and catalogue into the store. A second run keeps what was changed in the console."""
 
-import secrets
 from pathlib import Path
 from urllib.parse import quote
 
@@ -8,8 +7,8 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import CommandError
 
-from apps.access.people import COMMAND_LINE, create_person
-from apps.audit.changes import journal
+from apps.access.accounts import create_person, new_password, reset_password
+from apps.access.people import COMMAND_LINE
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import SECTIONS, Entry, read_manifest
 from apps.demo import finance
@@ -45,12 +44,7 @@ def load(systems_url: str, token: str) -> dict[str, str]:
 
 
 def _new_password(name: str, role: str) -> str:
-    password = secrets.token_hex(8)
     if person := User.objects.filter(username=name).first():
-        person.set_password(password)
-        with journal(COMMAND_LINE.name) as book:
-            person.save()
-            book.record("person.password_set", name)
-    else:
-        create_person(COMMAND_LINE, name, role, password)
+        return reset_password(COMMAND_LINE, person)
+    create_person(COMMAND_LINE, name, role, password := new_password())
     return password

@@ -10,8 +10,9 @@ from django.contrib.sessions.models import Session
 from playwright.sync_api import expect, sync_playwright
 
 from apps.access import keys
+from apps.access.accounts import create_person
 from apps.access.models import Agent, Key, Policy, Role
-from apps.access.people import COMMAND_LINE, Actor, create_person
+from apps.access.people import COMMAND_LINE, Actor
 from apps.audit.models import Record
 from apps.catalogue import drafts
 from apps.catalogue.models import Review

@@ -4,7 +4,8 @@ import re
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from apps.access.people import COMMAND_LINE, create_person
+from apps.access.accounts import create_person
+from apps.access.people import COMMAND_LINE
 from apps.catalogue.changes import apply, decide_review
 from apps.catalogue.manifest import entries_of
 from apps.catalogue.models import Review, Upload

@@ -1,7 +1,8 @@
 import pytest
 from django.contrib.auth.models import Group, User
 
-from apps.access.people import COMMAND_LINE, Actor, create_person
+from apps.access.accounts import create_person
+from apps.access.people import COMMAND_LINE, Actor
 from apps.audit.models import Record
 from apps.console.signin.identities import NotAdmitted, person_for
 from tests.signin.support import Browser

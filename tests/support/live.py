@@ -7,8 +7,9 @@ import uvicorn
 from django.contrib.auth.models import User
 
 from apps.access import keys
+from apps.access.accounts import create_person
 from apps.access.models import Agent
-from apps.access.people import COMMAND_LINE, Actor, create_person
+from apps.access.people import COMMAND_LINE, Actor
 from apps.audit.models import Record
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import entries_of

@@ -15,9 +15,8 @@ from django_stubs_ext import StrOrPromise
 from unfold.admin import ModelAdmin
 
 from apps.access.people import Actor
-from apps.console.pages import actor_of, not_found, page, show
+from apps.console.pages import actor_of, not_found, page, require, show
 from apps.console.templatetags.console import badge
-from apps.core.errors import Forbidden
 
 RowView = Callable[[HttpRequest, Actor, Any], HttpResponseBase]
 
@@ -86,12 +85,8 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
             *(url(f"<str:object_id>/{name}/", self._of_row(view), name) for name, view in views.items()),
         ]
 
-    def _require_listing(self, actor: Actor) -> None:
-        if not self.may_list(actor):
-            raise Forbidden(_("Your rights do not cover this page."))
-
     def _list(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
-        self._require_listing(actor)
+        require(self.may_list(actor))
         return self.listing(request, actor)
 
     def listing(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
@@ -100,13 +95,12 @@ class ActorAdmin(ModelAdmin):  # type: ignore[misc]
         return response
 
     def _add(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
-        if not self.may_add(actor):
-            raise Forbidden(_("Your rights do not cover this page."))
+        require(self.may_add(actor))
         return self.add(request, actor)
 
     def _of_row(self, view: RowView) -> Callable[..., HttpResponseBase]:
         def found(request: HttpRequest, actor: Actor, object_id: str) -> HttpResponseBase:
-            self._require_listing(actor)
+            require(self.may_list(actor))
             try:
                 row = self.rows(actor).get(pk=object_id)
             except (self.model.DoesNotExist, ValidationError, ValueError):

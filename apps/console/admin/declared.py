@@ -7,6 +7,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import reverse
+from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -16,13 +17,9 @@ from apps.catalogue.manifest import Entry, edit_token, visible_rows
 from apps.console.admin.base import ActorAdmin, RowView
 from apps.console.editing.parts import Group
 from apps.console.editing.sitting import Sitting
-from apps.console.pages import announce, go_to
+from apps.console.pages import announce, go_to, require
 from apps.core.codec import Document
 from apps.core.errors import Forbidden, ReachError
-
-
-def names_in(section: str, actor: Actor) -> QuerySet[Any, tuple[str, str]]:
-    return visible_rows(actor, section).order_by("name").values_list("name", "name")
 
 
 class DeclaredAdmin(ActorAdmin):
@@ -103,8 +100,7 @@ class DeclaredAdmin(ActorAdmin):
         return review_url(report) or self.url("change", self.model.objects.get(name=document["name"]).pk)
 
     def archive(self, request: HttpRequest, actor: Actor, row: Any) -> HttpResponseBase:
-        if not self.may_archive(actor, row):
-            raise Forbidden(_("Your rights do not cover this page."))
+        require(self.may_archive(actor, row))
         if request.method != "POST":
             return self.show(request, "console/archive.html", row.name, row=row, token=edit_token(row))
         report = apply(actor, [Entry(row.section, row.name, expected=request.POST.get("token"))])
@@ -117,7 +113,7 @@ class DeclaredAdmin(ActorAdmin):
 
 
 def shortened(text: str, length: int = 80) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    return Truncator(text).chars(length, "…")
 
 
 def listed(names: list[str]) -> str:

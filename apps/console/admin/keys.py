@@ -19,9 +19,9 @@ from apps.access.people import Actor
 from apps.access.specs import AgentSpec, RoleSpec
 from apps.catalogue.manifest import visible_rows
 from apps.console.admin.base import ActorAdmin, badges
+from apps.console.lookups import door_of
 from apps.console.pages import go_to
 from apps.console.templatetags.console import moment
-from apps.console.why import door_of
 from apps.core import codec
 from apps.core.shapes import Shape
 from apps.registry.models import ReachPoint
@@ -32,7 +32,11 @@ POINTS_TRIED = 100
 class KeyForm(forms.Form):
     holder = forms.ChoiceField(label=_("For"))
     days = forms.IntegerField(
-        label=_("Valid for (days)"), help_text=_("Empty means until it is revoked."), min_value=1, max_value=3660
+        label=_("Valid for (days)"),
+        help_text=_("Empty means until it is revoked."),
+        min_value=1,
+        max_value=3660,
+        required=False,
     )
 
     def __init__(self, actor: Actor, data: Any, agent: str) -> None:
@@ -49,7 +53,6 @@ class KeyForm(forms.Form):
             (title, [(f"{kind}:{name}", name) for name in found]) for kind, (title, found) in names.items() if found
         ]
         self.fields["holder"] = forms.ChoiceField(label=_("For"), choices=choices)
-        self.fields["days"].required = False
 
     def holder_row(self) -> Any:
         kind, _colon, name = self.cleaned_data["holder"].partition(":")

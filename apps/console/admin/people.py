@@ -1,6 +1,5 @@
-"""People and groups. Only administrators change them, and every change is in the ledger."""
+"""The pages of people and groups."""
 
-import secrets
 from typing import Any
 
 from django import forms
@@ -11,24 +10,19 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.translation import gettext_lazy as _
 
-from apps.access.people import SECURITY, Actor, create_person, security_group
-from apps.audit.changes import journal
+from apps.access import accounts
+from apps.access.accounts import ADMINISTRATOR, MEMBER, role_of
+from apps.access.people import SECURITY, Actor
 from apps.console.admin.base import ActorAdmin, badges
 from apps.console.admin.declared import listed
 from apps.console.pages import go_to
-from apps.core.errors import Conflict, Invalid
-from apps.registry.models import Namespace
+from apps.core.errors import Invalid
 
-ROLES = {"member": _("Member"), SECURITY: _("Security"), "administrator": _("Administrator")}
+ROLES = {MEMBER: _("Member"), SECURITY: _("Security"), ADMINISTRATOR: _("Administrator")}
 ROLE_HELP = _("A member has the rights that namespaces give them. Security sees everything and reviews changes.")
 
 for _model in (stock_admin.User, stock_admin.Group):  # type: ignore[attr-defined]
     admin.site.unregister(_model)
-
-
-def role_of(person: User) -> str:
-    is_security = any(group.name == SECURITY for group in person.groups.all())
-    return "administrator" if person.is_superuser else SECURITY if is_security else "member"
 
 
 class NewPersonForm(forms.Form):
@@ -85,11 +79,11 @@ class PersonAdmin(AdministeredAdmin):
         return User.objects.prefetch_related("groups")
 
     def add(self, request: HttpRequest, actor: Actor) -> HttpResponseBase:
-        form, password = NewPersonForm(request.POST or None), secrets.token_urlsafe(15)
+        form, password = NewPersonForm(request.POST or None), accounts.new_password()
         if form.is_valid():
             typed = form.cleaned_data
             try:
-                person = create_person(actor, typed["username"], typed["role"], password, typed["email"])
+                person = accounts.create_person(actor, typed["username"], typed["role"], password, typed["email"])
                 return self.show(request, "console/password.html", person.username, password=password)
             except Invalid as error:
                 for place, problem in error.faults:
@@ -98,29 +92,16 @@ class PersonAdmin(AdministeredAdmin):
 
     def change(self, request: HttpRequest, actor: Actor, row: User) -> HttpResponseBase:
         if "reset" in request.POST:
-            row.set_password(password := secrets.token_urlsafe(15))
-            with journal(actor.name) as book:
-                row.save(update_fields=["password"])
-                book.record("person.password_reset", row.username)
+            password = accounts.reset_password(actor, row)
             return self.show(request, "console/password.html", row.username, password=password)
         groups = [group for group in row.groups.all() if group.name != SECURITY]
         initial = {"email": row.email, "role": role_of(row), "groups": groups, "is_active": row.is_active}
         form = PersonForm(request.POST or None, initial=initial)
         if not form.is_valid():
             return self.show(request, "console/person.html", row.username, form=form, person=row)
-        self._update(actor, row, **form.cleaned_data)
+        accounts.change_person(actor, row, **form.cleaned_data)
         messages.success(request, _("Saved."))
         return go_to(request, self.url("changelist"))
-
-    def _update(self, actor: Actor, person: User, email: str, role: str, groups: Any, is_active: bool) -> None:
-        with journal(actor.name) as book:
-            person.email, person.is_superuser, person.is_active = email, role == "administrator", is_active
-            person.save(update_fields=["email", "is_superuser", "is_active"])
-            if not User.objects.filter(is_superuser=True, is_active=True).exists():
-                raise Conflict(str(_("That would leave no administrator.")))
-            person.groups.set([*groups, *([security_group()] if role == SECURITY else [])])
-            names = [group.name for group in groups]
-            book.record("person.changed", person.username, role=role, groups=names, active=is_active)
 
     @admin.display(description=_("Role"))
     def role(self, row: User) -> str:
@@ -151,7 +132,7 @@ class GroupAdmin(AdministeredAdmin):
 
     def change(self, request: HttpRequest, actor: Actor, row: Group) -> HttpResponseBase:
         if "remove" in request.POST:
-            self._remove(actor, row)
+            accounts.remove_group(actor, row)
             return go_to(request, self.url("changelist"))
         form = GroupForm(request.POST or None, initial={"name": row.name, "members": list(row.user_set.all())})
         form.fields["name"].disabled = True
@@ -160,24 +141,9 @@ class GroupAdmin(AdministeredAdmin):
     def _edit(self, request: HttpRequest, actor: Actor, form: GroupForm, row: Group | None) -> HttpResponseBase:
         if not form.is_valid():
             return self.show(request, "console/group.html", row or self.add_title, form=form, group=row)
-        with journal(actor.name) as book:
-            group, members = (
-                Group.objects.get_or_create(name=form.cleaned_data["name"])[0],
-                form.cleaned_data["members"],
-            )
-            group.user_set.set(members)
-            book.record(f"group.{'changed' if row else 'created'}", group.name, members=list(map(str, members)))
+        accounts.save_group(actor, **form.cleaned_data)
         messages.success(request, _("Saved."))
         return go_to(request, self.url("changelist"))
-
-    def _remove(self, actor: Actor, group: Group) -> None:
-        with journal(actor.name) as book:
-            specs = Namespace.objects.current().values_list("spec", flat=True)
-            named = {name for spec in specs for key in ("owners", "approvers") for name in spec.get(key, ())}
-            if group.name in {SECURITY, *named}:
-                raise Conflict(str(_("A group cannot be removed while it holds rights.")))
-            book.record("group.removed", group.name)
-            group.delete()
 
     @admin.display(description=_("Members"))
     def members(self, row: Any) -> int:

@@ -17,10 +17,11 @@ from apps.catalogue.documents import differences
 from apps.catalogue.manifest import Entry, edit_token
 from apps.console import trying
 from apps.console.admin.base import RowView, badges, choice_filter
-from apps.console.admin.declared import DeclaredAdmin, names_in, review_url, shortened
+from apps.console.admin.declared import DeclaredAdmin, review_url, shortened
 from apps.console.admin.registry import connection_problem
 from apps.console.editing import point_layout
 from apps.console.editing.parts import Group
+from apps.console.lookups import name_choices
 from apps.console.pages import announce, go_to, whole_number
 from apps.console.words import ACTIONS
 from apps.core.codec import Document
@@ -36,7 +37,7 @@ Status = ReachPoint.Status
 class PointAdmin(DeclaredAdmin):
     list_display = ("name", "summary", "system", "does", "state")
     list_filter = (
-        choice_filter("system", _("System"), "system__name", partial(names_in, "systems")),
+        choice_filter("system", _("System"), "system__name", partial(name_choices, section="systems")),
         choice_filter("status", _("Status"), "status", lambda _actor: Status.choices),
         choice_filter("action", _("Action"), "action", lambda _actor: ACTIONS.items()),
     )

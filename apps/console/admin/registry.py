@@ -15,9 +15,10 @@ from apps.access.people import Actor
 from apps.audit.changes import journal
 from apps.catalogue.manifest import SECTIONS, visible_rows
 from apps.console.admin.base import ActorAdmin, RowView, badges, choice_filter
-from apps.console.admin.declared import DeclaredAdmin, listed, names_in, shortened
+from apps.console.admin.declared import DeclaredAdmin, listed, shortened
 from apps.console.editing import layouts
 from apps.console.editing.parts import Group
+from apps.console.lookups import name_choices, owned_namespaces
 from apps.console.pages import go_to, not_found, require_post
 from apps.console.templatetags.console import page_of
 from apps.core.codec import Document
@@ -72,7 +73,9 @@ class NamespaceAdmin(DeclaredAdmin):
 @admin.register(System)
 class SystemAdmin(DeclaredAdmin):
     list_display = ("name", "namespace", "protocol", "address", "credential", "state")
-    list_filter = (choice_filter("namespace", _("Namespace"), "namespace__name", partial(names_in, "namespaces")),)
+    list_filter = (
+        choice_filter("namespace", _("Namespace"), "namespace__name", partial(name_choices, section="namespaces")),
+    )
     explanation = _("A system is a connection to something real. Agents never see its address or its credential.")
     template = "console/system.html"
 
@@ -83,7 +86,7 @@ class SystemAdmin(DeclaredAdmin):
         layouts.settle_system(before, after)
 
     def fresh(self, request: HttpRequest, actor: Actor) -> Document:
-        homes = [name for name, _name in names_in("namespaces", actor) if actor.owns(name)]
+        homes = owned_namespaces(actor)
         return {"namespace": homes[0]} if len(homes) == 1 else {}
 
     def rows(self, actor: Actor) -> QuerySet[Any]:

@@ -4,7 +4,6 @@ from django.utils.translation import gettext as _
 
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
-from apps.catalogue.manifest import visible_rows
 from apps.connectors.http.auth import KEYS
 from apps.connectors.protocols import connector_for, protocols
 from apps.console.editing import slots
@@ -12,13 +11,10 @@ from apps.console.editing.parts import Group, Table, put, value_at
 from apps.console.editing.point_layout import connector_named
 from apps.console.editing.slots import Slot
 from apps.console.editing.specs import Fields, connector_slots
+from apps.console.lookups import name_choices, owned_namespaces
 from apps.console.words import ACTIONS
 from apps.core.codec import Document
 from apps.registry.specs import Auth, Channel, NamespaceSpec, SystemSpec
-
-
-def _names(actor: Actor, section: str) -> list[tuple[str, str]]:
-    return list(visible_rows(actor, section).order_by("name").values_list("name", "name"))
 
 
 def _identity(field: Fields) -> list[Slot]:
@@ -51,7 +47,7 @@ def namespace(actor: Actor, document: Document) -> list[Group]:
 
 def system(actor: Actor, document: Document) -> list[Group]:
     field, connector = Fields(SystemSpec), connector_named(document.get("protocol", "http"))
-    homes = [pair for pair in _names(actor, "namespaces") if actor.owns(pair[0])]
+    homes = [(name, name) for name in owned_namespaces(actor)]
     kinds = [(name, _(connector_for(name).label or name)) for name in protocols()]
     connection = [
         *_identity(field),
@@ -134,8 +130,8 @@ def agent(actor: Actor, document: Document) -> list[Group]:
     field = Fields(AgentSpec)
     modes = {"live": _("Live"), "shadow": _("Shadow: writes are recorded, not sent")}
     reach = [
-        slots.several(("namespaces",), _names(actor, "namespaces")).named(_("Namespaces")),
-        slots.several(("roles",), _names(actor, "roles")).named(_("Roles")),
+        slots.several(("namespaces",), name_choices(actor, "namespaces")).named(_("Namespaces")),
+        slots.several(("roles",), name_choices(actor, "roles")).named(_("Roles")),
         slots.tick(("requires_user",)).named(_("It may only act for a named end user"), wide=True),
     ]
     more = [

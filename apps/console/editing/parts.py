@@ -1,6 +1,6 @@
 """Forms over a document. They write only what the person changed, so whatever they do not show is kept."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
@@ -147,9 +147,6 @@ class Group:
     table: Table | None = None
     hint: StrOrPromise = ""
     folded: bool = False
-
-
-Layout = Callable[[Document], list[Group]]
 
 
 class Editor:

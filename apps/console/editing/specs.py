@@ -29,9 +29,8 @@ class Fields:
             shape = shape.properties[step]
         slot = slots.slot_for(path, shape, required=place in self._shape.required)
         if shape.types - {"null"} == {"string"} and isinstance(widget := slot.field.widget, Textarea):
-            slot.field.widget = TextInput(
-                {"placeholder": widget.attrs.get("placeholder", "")}
-            )  # A rule is seldom long.
+            # A rule is seldom long.
+            slot.field.widget = TextInput({"placeholder": widget.attrs.get("placeholder", "")})
         return slot.named(label, help_text, **attrs)
 
 

@@ -5,12 +5,13 @@ from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
+from apps.access.accounts import ADMINISTRATOR, MEMBER
 from apps.access.people import SECURITY
 from apps.audit.changes import Journal, journal
 from apps.console.signin.models import Identity
 from apps.core.codec import Document
 
-ADMINISTRATOR, MEMBER, ANYONE = "administrator", "member", "*"
+ANYONE = "*"
 ACTOR = "(single sign-on)"
 
 

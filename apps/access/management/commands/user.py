@@ -1,9 +1,9 @@
-import secrets
 from typing import Any
 
 from django.core.management import CommandParser
 
-from apps.access.people import COMMAND_LINE, ROLES, create_person
+from apps.access.accounts import ROLES, create_person, new_password
+from apps.access.people import COMMAND_LINE
 from apps.core.commands import ReachCommand
 
 
@@ -17,6 +17,6 @@ class Command(ReachCommand):
         create.add_argument("--email", default="", help="where approval notices go")
 
     def create(self, name: str, role: str, email: str, **_: Any) -> None:
-        password = secrets.token_hex(12)
+        password = new_password()
         create_person(COMMAND_LINE, name, role, password, email)
         self.stdout.write(password)

@@ -1,0 +1,88 @@
+"""Every change that an administrator makes to people and groups."""
+
+import secrets
+from collections.abc import Collection
+
+from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
+from apps.access.people import SECURITY, Actor, security_group
+from apps.audit.changes import journal
+from apps.core.errors import Conflict, Invalid
+from apps.registry.models import Namespace
+
+ADMINISTRATOR, MEMBER = "administrator", "member"
+ROLES = (ADMINISTRATOR, SECURITY, MEMBER)
+_DEED = gettext_noop("change people and groups")
+
+
+def new_password() -> str:
+    return secrets.token_hex(12)
+
+
+def role_of(person: User) -> str:
+    is_security = any(group.name == SECURITY for group in person.groups.all())
+    return ADMINISTRATOR if person.is_superuser else SECURITY if is_security else MEMBER
+
+
+def create_person(actor: Actor, name: str, role: str, password: str, email: str = "") -> User:
+    actor.require_administrator(_DEED)
+    person = User(username=name, email=email, is_staff=True, is_superuser=role == ADMINISTRATOR)
+    person.set_password(password)
+    try:
+        person.full_clean()
+    except ValidationError as error:
+        raise Invalid((field, " ".join(texts)) for field, texts in error.message_dict.items()) from None
+    # A manifest that names the group would name this person too.
+    if role != SECURITY if name == SECURITY else Group.objects.filter(name=name).exists():
+        raise Invalid([("username", _("%(name)s is the name of a group.") % {"name": name})])
+    with journal(actor.name) as book:
+        person.save()
+        if role == SECURITY:
+            person.groups.add(security_group())
+        book.record("person.created", name, role=role)
+    return person
+
+
+def reset_password(actor: Actor, person: User) -> str:
+    """Returns the new one."""
+    actor.require_administrator(_DEED)
+    person.set_password(password := new_password())
+    with journal(actor.name) as book:
+        person.save(update_fields=["password"])
+        book.record("person.password_reset", person.username)
+    return password
+
+
+def change_person(
+    actor: Actor, person: User, *, email: str, role: str, groups: Collection[Group], is_active: bool
+) -> None:
+    actor.require_administrator(_DEED)
+    with journal(actor.name) as book:
+        person.email, person.is_superuser, person.is_active = email, role == ADMINISTRATOR, is_active
+        person.save(update_fields=["email", "is_superuser", "is_active"])
+        if not User.objects.filter(is_superuser=True, is_active=True).exists():
+            raise Conflict(_("That would leave no administrator."))
+        person.groups.set([*groups, *([security_group()] if role == SECURITY else [])])
+        book.record("person.changed", person.username, role=role, groups=list(map(str, groups)), active=is_active)
+
+
+def save_group(actor: Actor, name: str, members: Collection[User]) -> None:
+    actor.require_administrator(_DEED)
+    with journal(actor.name) as book:
+        group, is_new = Group.objects.get_or_create(name=name)
+        group.user_set.set(members)
+        book.record(f"group.{'created' if is_new else 'changed'}", name, members=list(map(str, members)))
+
+
+def remove_group(actor: Actor, group: Group) -> None:
+    actor.require_administrator(_DEED)
+    with journal(actor.name) as book:
+        specs = Namespace.objects.current().values_list("spec", flat=True)
+        named = {name for spec in specs for key in ("owners", "approvers") for name in spec.get(key, ())}
+        if group.name in {SECURITY, *named}:
+            raise Conflict(_("A group cannot be removed while it holds rights."))
+        book.record("group.removed", group.name)
+        group.delete()
