@@ -1,5 +1,6 @@
 """Endpoints for a person's key, under that person's rights: approvals, unknown outcomes, reviews and the ledger."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 from django.contrib.auth.models import User
@@ -52,13 +53,13 @@ class PersonView(APIView):
         return Actor(cast(User, self.request.user))
 
 
-def _page(name: str, rows: QuerySet[Any], limit: int, describe: Any) -> HttpResponse:
+def page_of(name: str, rows: QuerySet[Any], limit: int, describe: Callable[[Any], Document]) -> HttpResponse:
     found = list(rows[: limit + 1])
     following = str(found[limit - 1].pk) if len(found) > limit else None
     return json_response({name: [describe(row) for row in found[:limit]], "next": following})
 
 
-def _call(call: Call) -> Document:
+def describe_call(call: Call) -> Document:
     frozen = call.frozen
     return {
         **call.identity,
@@ -75,7 +76,7 @@ def _call(call: Call) -> Document:
 
 def _approval(approval: Approval) -> Document:
     return {
-        **_call(approval.call),
+        **describe_call(approval.call),
         "reasons": approval.reasons,
         "required": approval.required,
         "approved_by": [vote.approver for vote in approval.votes.all() if vote.approves],
@@ -94,7 +95,7 @@ class ApprovalsView(PersonView):
         """The calls that wait for this person, oldest first, with their real parameters."""
         asked = validated(CallPage, request.query_params)
         rows = decisions.open_approvals(self.actor).filter(pk__gt=asked["cursor"]).prefetch_related("votes")
-        return _page("approvals", rows.order_by("pk"), asked["limit"], _approval)
+        return page_of("approvals", rows.order_by("pk"), asked["limit"], _approval)
 
 
 class VoteView(PersonView):
@@ -113,8 +114,8 @@ class UnknownView(PersonView):
         """The reconciliation list: writes whose outcome is not known."""
         asked = validated(CallPage, request.query_params)
         rows = decisions.unknown_outcomes(self.actor).filter(pk__gt=asked["cursor"]).order_by("pk")
-        return _page(
-            "calls", rows, asked["limit"], lambda call: {**_call(call), "cause": call.envelope["error_message"]}
+        return page_of(
+            "calls", rows, asked["limit"], lambda call: {**describe_call(call), "cause": call.envelope["error_message"]}
         )
 
 
@@ -123,7 +124,7 @@ class SettleView(PersonView):
     def post(self, request: Request, call_id: str) -> HttpResponse:
         """Say whether a write with an unknown outcome took effect."""
         return json_response(
-            {"ok": True, **_call(decisions.settle(self.actor, call_id, **validated(Settlement, request.data)))}
+            {"ok": True, **describe_call(decisions.settle(self.actor, call_id, **validated(Settlement, request.data)))}
         )
 
 
@@ -133,7 +134,7 @@ class ReviewsView(PersonView):
         """The changes that wait for security."""
         asked = validated(Page, request.query_params)
         rows = changes.visible_reviews(self.actor).filter(state=Review.State.OPEN, pk__gt=asked["cursor"] or 0)
-        return _page("reviews", rows.order_by("pk"), asked["limit"], describe_review)
+        return page_of("reviews", rows.order_by("pk"), asked["limit"], describe_review)
 
 
 class ReviewDecisionView(PersonView):
@@ -162,4 +163,4 @@ class AuditView(PersonView):
         rows = Record.objects.filter(
             actor.visible("namespace"), matching(**asked), **{k: int(v) for k, v in bounds.items() if v}
         )
-        return _page("records", rows.order_by("-pk"), limit, Record.as_document)
+        return page_of("records", rows.order_by("-pk"), limit, Record.as_document)

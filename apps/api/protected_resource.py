@@ -3,16 +3,10 @@
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
-from apps.api.protocol import error_response, json_response
+from apps.api.protocol import WELL_KNOWN, error_response, json_response
 from apps.core.errors import Code, ReachError
 
-WELL_KNOWN = ".well-known/oauth-protected-resource"
 PATHS = [WELL_KNOWN, f"{WELL_KNOWN}/mcp", f"{WELL_KNOWN}/mcp/search"]
-
-
-def challenge(path: str) -> str:
-    """A client must drop metadata whose `resource` is not the URL that it called, so each path has its own."""
-    return f'Bearer resource_metadata="{settings.REACH_PUBLIC_URL}/{WELL_KNOWN}{path.rstrip("/")}"'
 
 
 async def metadata(request: HttpRequest) -> HttpResponse:

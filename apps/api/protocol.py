@@ -19,6 +19,14 @@ from apps.core.errors import Code, ReachError
 from apps.core.threads import store_away
 from apps.gateway import runtime
 
+WELL_KNOWN = ".well-known/oauth-protected-resource"
+
+
+def challenge(path: str = "") -> str:
+    """A client must drop metadata whose `resource` is not the URL that it called, so each path has its own."""
+    metadata = f"{settings.REACH_PUBLIC_URL}/{WELL_KNOWN}{path.rstrip('/')}"
+    return f'Bearer resource_metadata="{metadata}"' if settings.REACH_JWT_ISSUER else "Bearer"
+
 
 def json_response(document: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> HttpResponse:
     return HttpResponse(codec.encode(document), "application/json", status, headers=headers)
@@ -27,8 +35,7 @@ def json_response(document: Any, status: int = 200, headers: Mapping[str, str] |
 def envelope_response(envelope: Envelope, status: int | None = None) -> HttpResponse:
     headers = {"Retry-After": str(envelope["retry_after_s"])} if "retry_after_s" in envelope else {}
     if envelope.get("error_code") == Code.UNAUTHENTICATED:
-        metadata = f' resource_metadata="{settings.REACH_PUBLIC_URL}/.well-known/oauth-protected-resource"'
-        headers["WWW-Authenticate"] = f"Bearer{metadata if settings.REACH_JWT_ISSUER else ''}"
+        headers["WWW-Authenticate"] = challenge()
     return json_response(envelope, status or http_status(envelope), headers)
 
 

@@ -5,7 +5,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers as s
 from rest_framework.request import Request
 
-from apps.api.people_views import A_DOCUMENT, CallPage, Comment, PersonView, _call, _page
+from apps.api.people_views import A_DOCUMENT, CallPage, Comment, PersonView, describe_call, page_of
 from apps.api.protocol import json_response
 from apps.api.serializers import Plain, validated
 from apps.approvals import questions
@@ -19,7 +19,7 @@ class QuestionAnswer(Plain):
 
 def _question(question: Question) -> Document:
     return {
-        **_call(question.call),
+        **describe_call(question.call),
         "question": question.text,
         "schema": question.schema,
         "expires_at": question.expires_at,
@@ -32,7 +32,7 @@ class QuestionsView(PersonView):
         """The questions that wait for this person, oldest first."""
         asked = validated(CallPage, request.query_params)
         rows = questions.open_questions(self.actor).filter(pk__gt=asked["cursor"]).order_by("pk")
-        return _page("questions", rows, asked["limit"], _question)
+        return page_of("questions", rows, asked["limit"], _question)
 
 
 class AnswerView(PersonView):

@@ -1,15 +1,15 @@
 """The REST API's inputs and outputs, for its OpenAPI schema and, off the hot path, for validation."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 from django.http import QueryDict
 from rest_framework import serializers as s
 
+from apps.core.call import Action
 from apps.core.errors import Code, ReachError
 from apps.gateway.formats import FORMATS
 
-ACTIONS = ["read", "write", "execute"]
 STATUSES = ["succeeded", "failed", "refused", "unknown", "pending", "shadowed", "dry_run"]
 LARGEST_ID = 2**63 - 1
 
@@ -45,7 +45,7 @@ class Meta(Plain):
 class ReachRequest(Plain):
     target = optional_text("One of target and intent is required.", max_length=200)
     intent = optional_text("Alone, it only ever runs a read.")
-    action = s.ChoiceField(ACTIONS, required=False)
+    action = s.ChoiceField(list(get_args(Action)), required=False)
     params = s.DictField(required=False)
     payload = s.DictField(required=False, help_text="Another name for params.")
     meta = Meta(required=False)

@@ -15,7 +15,7 @@ import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
 from django.db import connection
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from uvicorn.supervisors import Multiprocess
 
 from apps.api import job_runner
@@ -23,6 +23,7 @@ from apps.api.metrics import shared_between_workers
 from apps.audit.changes import check_keys
 from apps.audit.models import Head
 from apps.core.processes import SUPERVISOR, stop_with_supervisor, tune_interpreter
+from apps.core.sql import serving_lock
 from apps.gateway.gateway import Gateway
 
 APPLICATION = "reach_platform.asgi:application"
@@ -65,7 +66,7 @@ def _sole_server() -> Iterator[None]:
         yield
         return
     try:
-        lock = FileLock(f"{connection.settings_dict['NAME']}.serving").acquire(timeout=1)
+        lock = serving_lock().acquire(timeout=1)
     except Timeout:
         raise taken from None
     with lock:

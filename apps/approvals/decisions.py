@@ -20,7 +20,7 @@ from apps.calls import claims
 from apps.calls.models import UNSETTLED, Call, State, running, seal
 from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
-from apps.core.masking import for_ledger
+from apps.core.redaction import for_ledger
 from apps.registry.models import ReachPoint
 
 LONGEST_COMMENT = 2000

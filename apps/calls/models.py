@@ -150,3 +150,8 @@ class Detail(models.Model):
     @property
     def content(self) -> bytes:
         return crypto.unseal(self.sealed, f"{self.call_id} detail")
+
+    @property
+    def document(self) -> Document:
+        """Unless it is bytes: the `data`, the `paths` that were cut, and `max_tokens`."""
+        return dict(codec.decode(self.content, exactly=True))

@@ -1,5 +1,6 @@
 """A connector translates between one protocol and the gateway. It has no business logic and calls no other."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -188,6 +189,10 @@ class Connector(ABC, Generic[EndpointT, PayloadT, RawT]):
 
 
 AnyConnector = Connector[Any, Any, Any]
+
+
+def health_deadline() -> float:
+    return asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S
 
 
 def url_faults(url: str, schemes: tuple[str, ...] = ("http", "https")) -> Iterator[str]:

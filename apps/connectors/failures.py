@@ -37,6 +37,10 @@ def unreachable(cause: str) -> SystemFailure:
     return SystemFailure(Code.UNAVAILABLE, f"The system cannot be reached: {cause}.", Effect.NONE, "Try again later.")
 
 
+def untrusted() -> SystemFailure:
+    return unreachable("its TLS certificate or handshake was not accepted")
+
+
 def no_answer(cause: str, **extra: Any) -> SystemFailure:
     """Something was sent, and no definite answer came."""
     return SystemFailure(Code.UNAVAILABLE, f"The system {cause}.", Effect.UNKNOWN, "Try again later.", **extra)

@@ -13,11 +13,11 @@ from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures, placing
-from apps.connectors.base import Fault, Invocation, Reply
+from apps.connectors.base import Fault, Invocation, Reply, health_deadline
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.client import HttpResponse
 from apps.connectors.http.reply import read_reply
-from apps.connectors.http.system import HEALTH_TIMEOUT_S, OverHttp
+from apps.connectors.http.system import OverHttp
 from apps.core import crypto
 from apps.core.codec import Document
 from apps.core.errors import Code
@@ -111,7 +111,7 @@ class HostedConnector(OverHttp[HostedEndpoint, Document, HttpResponse]):
         return {"function": payload["function"], "params": payload["params"]}
 
     async def check_health(self) -> None:
-        deadline = asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S
+        deadline = health_deadline()
         read_reply(await self._send({"function": None}, deadline, may_resend=True))
 
 

@@ -6,27 +6,25 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from ipaddress import ip_address
-from typing import Generic, TypeVar
-from urllib.parse import unquote, urlsplit
+from typing import Annotated, Generic, TypeVar
 
-from django.utils.translation import gettext as _
+from pydantic import Field
 
-from apps.connectors import failures
-from apps.connectors.base import Fault
 from apps.connectors.failures import Effect, SystemFailure
-from apps.core.addresses import ForbiddenAddress, check_host
 from apps.core.errors import Code
-from apps.registry.specs import SystemSpec
+from apps.core.specs import NUMBER
 
 T = TypeVar("T")
 LONGEST_IDLE_S = 60  # Firewalls forget quiet connections without telling either end.
 # The system is told to stop first, then we stop waiting, and both before the gateway's deadline. That is how a call
 # that ran out of time can say that it changed nothing.
 SYSTEM_SHARE, OUR_SHARE = 0.9, 0.95
+PoolSize = Annotated[
+    int, NUMBER, Field(ge=1, le=200, title="Connections", description="The most that one worker opens.")
+]
 
 
 class Session(ABC):
@@ -157,52 +155,3 @@ class Lane(Generic[S]):
         self._threads.shutdown(wait=False)
         while session := await asyncio.to_thread(self._take):
             await asyncio.to_thread(session.close)
-
-
-def resolve(host: str) -> list[str]:
-    """The host's addresses, each passed by the guard. Dial these: DNS could change its answer. It blocks."""
-    try:
-        check_host(host)
-        found = list(dict.fromkeys(str(info[4][0]) for info in socket.getaddrinfo(host, None)))
-        for address in found:
-            check_host(address)
-    except ForbiddenAddress:
-        raise failures.unreachable("its address is not allowed") from None
-    except (OSError, UnicodeError):
-        raise failures.unreachable("its host name is not known") from None
-    return found
-
-
-def dial_any(host: str, dial: Callable[[str], T]) -> T:
-    *others, last = resolve(host)
-    for address in others:
-        try:
-            return dial(address)
-        except SystemFailure as failure:
-            if not failure.is_outage:
-                raise
-    return dial(last)
-
-
-def is_same_host(one: str, other: str) -> bool:
-    def identities(host: str) -> set[str]:
-        addresses = map(ip_address, resolve(host))
-        return {"here" if address.is_loopback or address.is_unspecified else str(address) for address in addresses}
-
-    try:
-        return one == other or bool(identities(one) & identities(other))
-    except SystemFailure:
-        return False
-
-
-def login(system: SystemSpec, secret: str) -> tuple[str, str]:
-    """The user and the password. The user may stand in `auth` or in the url."""
-    return (system.auth and system.auth.username) or unquote(urlsplit(system.url).username or ""), secret
-
-
-def login_faults(system: SystemSpec) -> Iterator[Fault]:
-    if system.auth:
-        unused = sorted(system.auth.model_fields_set - {"type", "secret", "username"})
-        yield from ((f"auth.{key}", _("is not used by this protocol.")) for key in unused)
-    if system.health and system.health.path:
-        yield "health.path", _("is not used by this protocol; the check opens a connection.")

@@ -13,7 +13,7 @@ from apps.access.people import Actor
 from apps.audit.models import Kind, Record
 from apps.console.models import Hour, Progress, Usage
 from apps.core.errors import Code
-from apps.core.threads import consistent_read
+from apps.core.sql import consistent_read
 
 Total = TypeVar("Total", Hour, Usage)
 HOUR_US = 3600 * 10**6

@@ -12,8 +12,7 @@ _CARRIES_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
 
 
 class ForbiddenAddress(OSError):
-    def __init__(self, host: str) -> None:
-        super().__init__(f"{host} is a link-local, multicast or metadata address, which the gateway never dials")
+    """A link-local, multicast or metadata address. Whoever catches it words the refusal."""
 
 
 def _literal(host: str) -> IPv4Address | IPv6Address | None:

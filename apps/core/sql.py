@@ -1,9 +1,11 @@
-"""Plain SQL for the few statements that every call runs, where the ORM would cost more than the rest of the call."""
+"""The store below the ORM: for what that lacks, and for statements where it would cost more than the rest of a call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection
+from filelock import FileLock
 
 ROWS_PER_STATEMENT = 500
 
@@ -35,3 +37,19 @@ def insert_rows(target: str, rows: Sequence[Sequence[Any]]) -> None:
             part = rows[start : start + ROWS_PER_STATEMENT]
             values = ", ".join([f"({', '.join('?' * len(part[0]))})"] * len(part))
             connection.connection.execute(f"INSERT INTO {target} VALUES {values}", [v for row in part for v in row])
+
+
+@contextmanager
+def consistent_read() -> Iterator[None]:
+    """Queries see one moment of the store. `atomic` would take SQLite's write lock."""
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
+
+
+def serving_lock() -> FileLock:
+    """Held by the one process that serves a SQLite store."""
+    return FileLock(f"{connection.settings_dict['NAME']}.serving")

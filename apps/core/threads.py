@@ -1,9 +1,8 @@
 """Keeps the database and heavy work off the event loop."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import TypeVar
 
 from django.db import InterfaceError, OperationalError, close_old_connections, connection
@@ -40,14 +39,3 @@ async def in_store(query: Callable[[], T], executor: ThreadPoolExecutor = _reade
 async def by_weight(size: int, work: Callable[[], T]) -> T:
     """Runs `work` on `size` bytes: here if that is quicker than a thread hop, else where other calls can pass it."""
     return work() if size < HEAVY_BYTES else await asyncio.get_running_loop().run_in_executor(heavy, work)
-
-
-@contextmanager
-def consistent_read() -> Iterator[None]:
-    """Queries see one moment of the store. `atomic` would take SQLite's write lock."""
-    with connection.cursor() as cursor:
-        cursor.execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")

@@ -18,7 +18,7 @@ from apps.core.names import vendor_name
 from apps.core.params import Parameters
 from apps.core.specs import Spec
 from apps.gateway import vendor_keys
-from apps.registry.specs import NO_PARAMETERS, NamespaceSpec, PointSpec, SystemSpec
+from apps.registry.specs import NO_PARAMETERS, NamespaceSpec, PointSpec, SystemSpec, sensitive_fields_of
 from apps.resilience.models import Circuit, Health
 from apps.routing.cards import Card
 
@@ -92,8 +92,7 @@ class Point:
 
     @cached_property
     def sensitive(self) -> frozenset[str]:
-        document, inherited = self.document, self.system.spec.response.mask
-        fields = [*document.get("sensitive_fields", ()), *document.get("response", {}).get("mask", ()), *inherited]
+        fields = sensitive_fields_of(self.document, self.system.spec.response)
         return frozenset(fields).union(*map(vendor_keys.aliases_of_path, fields))  # A refused call may hold these.
 
     @cached_property

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from apps.audit.changes import journal
+from apps.connectors.base import HEALTH_TIMEOUT_S
 from apps.connectors.failures import SystemFailure
 from apps.core.threads import in_store
 from apps.gateway.compiled import System
@@ -12,7 +13,6 @@ from apps.registry import models as registry
 from apps.registry.specs import HealthCheck
 from apps.resilience.models import Health
 
-TIMEOUT_S = 5
 VERDICT_LASTS_S = 60
 
 
@@ -47,10 +47,10 @@ def _lease_due() -> list[registry.System]:
 async def problem_of(system: System) -> str:
     """Empty if the system is fit to be called."""
     try:
-        async with asyncio.timeout(TIMEOUT_S):
+        async with asyncio.timeout(HEALTH_TIMEOUT_S):
             await system.connector.check_health()
     except TimeoutError:
-        return f"The system did not answer its health check within {TIMEOUT_S} s."
+        return f"The system did not answer its health check within {HEALTH_TIMEOUT_S} s."
     except SystemFailure as failure:
         return system.usable_connector.secrets.hide(failure.message) if system.usable_connector else failure.message
     except Exception as error:  # One connector's fault must not stop the other systems' checks.

@@ -13,6 +13,7 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.envelope import Envelope, failure
 from apps.core.errors import Code, ReachError
+from apps.core.masking import MASK
 from apps.gateway.call import Caller
 from apps.gateway.sending import detail_url
 
@@ -53,7 +54,7 @@ def _from_record(record: Record) -> Envelope:
         return {**failure(error, **identity), "status": record.status}
     envelope = {"ok": True, "status": record.status, **identity, "data": None}
     envelope |= {name: details[name] for name in _FROM_THE_RECORD if name in details}
-    if "shortened" in details or b"***" in codec.encode(envelope):
+    if "shortened" in details or MASK.encode() in codec.encode(envelope):
         envelope["notices"] = [
             *details.get("notices", ()),
             "This is the ledger's copy, which is masked and may be shortened.",
@@ -96,7 +97,7 @@ def find_detail(caller: Caller, user: str, call_id: str) -> Detail:
 @lru_cache(maxsize=2)
 def opened(detail: Detail) -> Any:
     """Kept until the gateway next tidies, or each page of a large result would read and parse all of it."""
-    return codec.decode(detail.content, exactly=True)
+    return detail.document
 
 
 def read_detail(detail: Detail, path: str | None, offset: int, limit: int | None) -> Document | Detail:

@@ -13,7 +13,7 @@ from apps.access import models as access
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
 from apps.audit.changes import current_revision
 from apps.connectors.protocols import connector_for
-from apps.core.threads import consistent_read
+from apps.core.sql import consistent_read
 from apps.gateway.compiled import Agent, AgentKey, Catalogue, Point, System
 from apps.registry import models as registry
 from apps.registry.secrets import SecretMissing, holder_of, reveal

@@ -13,7 +13,7 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
 from apps.core.errors import Code, ReachError
-from apps.core.masking import for_ledger
+from apps.core.redaction import for_ledger
 from apps.core.threads import by_weight, heavy, in_store
 from apps.gateway import discovery, history, pipeline, targeting
 from apps.gateway.call import Caller

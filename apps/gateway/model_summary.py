@@ -12,8 +12,8 @@ from apps.connectors.http.request import base_of
 from apps.connectors.http.system import OverHttp
 from apps.core import codec
 from apps.core.envelope import Envelope
-from apps.core.masking import for_ledger
 from apps.core.paths import dig
+from apps.core.redaction import for_ledger
 from apps.core.threads import by_weight
 from apps.gateway import recording
 from apps.gateway.call import Call

@@ -14,7 +14,7 @@ from apps.core import codec, crypto
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
 from apps.core.errors import Code
-from apps.core.masking import for_ledger
+from apps.core.redaction import for_ledger
 from apps.core.threads import by_weight
 from apps.gateway.call import Call
 

@@ -8,7 +8,6 @@ from apps.audit.writer import LedgerDown
 from apps.calls import claims
 from apps.calls import models as stored
 from apps.calls.models import Detail, State
-from apps.core import codec
 from apps.core.call import Request
 from apps.core.codec import Document
 from apps.core.envelope import Envelope
@@ -86,4 +85,4 @@ def _stored_answer(call_id: str) -> Envelope | None:
         return envelope
     # What was cut must not pass for the whole: without its detail, a later step finds no value and says so.
     detail = Detail.objects.filter(pk=call_id, media_type="").first()
-    return {**envelope, "data": codec.decode(detail.content)["data"] if detail else None}
+    return {**envelope, "data": detail.document["data"] if detail else None}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.utils.translation import gettext as _
 
 from apps.access.grants import Door
 from apps.access.people import Actor
@@ -60,11 +61,9 @@ def plan_trial(actor: Actor, document: Document, mock: Reply | None) -> Trial:
     """`document` has been validated by the catalogue."""
     system = System.objects.current().select_related("namespace").get(name=document["system"])
     if not actor.owns(system.namespace.name):
-        raise Forbidden("Only a namespace's owners may try its ReachPoints.")
+        raise Forbidden(_("Only a namespace's owners may try its ReachPoints."))
     spec, connector = PointSpec.model_validate(document), connector_for(system.protocol)
-    may_write = "read" not in {spec.action} & {
-        connector.default_action(connector.Endpoint.model_validate(spec.endpoint))
-    }
+    may_write = spec.action != "read" or connector.default_action(connector.Endpoint(**spec.endpoint)) != "read"
     live = ReachPoint.objects.current().exclude(status=ReachPoint.Status.DRAFT).filter(name=spec.name).first()
     if not may_write or (live and _sends_the_same(live.spec, document)):
         return Trial(actor.name, document, [], mock)

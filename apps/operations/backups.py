@@ -27,7 +27,7 @@ from apps.core.codec import Document
 from apps.core.envelope import failure
 from apps.core.errors import Conflict
 from apps.core.fields import DocumentField
-from apps.core.threads import consistent_read
+from apps.core.sql import consistent_read, insert_rows, quoted
 from apps.gateway.finishing import in_doubt
 from apps.operations.files import written_whole
 from apps.registry.models import ReachPoint
@@ -117,13 +117,7 @@ def _load(archive: zipfile.ZipFile, pages: list[str]) -> None:
                 if convert := _converter(field):
                     for row in rows:
                         row[place] = None if row[place] is None else convert(row[place])
-            target = f"{quote(table._meta.db_table)} ({', '.join(quote(str(field.column)) for field in fields)})"
-            if connection.vendor == "sqlite":
-                cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(fields))})", rows)
-                continue
-            with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
+            insert_rows(f"{quote(table._meta.db_table)} ({quoted([str(field.column) for field in fields])})", rows)
         for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
             cursor.execute(statement)
 

@@ -1,7 +1,9 @@
 """Whether anything else is using the store."""
 
 from django.db import connection
-from filelock import FileLock, Timeout
+from filelock import Timeout
+
+from apps.core.sql import serving_lock
 
 
 def is_in_use() -> bool:
@@ -15,7 +17,7 @@ def is_in_use() -> bool:
             )
             return bool(cursor.fetchone()[0])
     try:
-        with FileLock(f"{connection.settings_dict['NAME']}.serving", timeout=0):
+        with serving_lock().acquire(timeout=0):
             return False
     except Timeout:
         return True

@@ -221,3 +221,8 @@ class PointSpec(Declaration):
     @property
     def timeout_s(self) -> float:
         return (self.timeout_ms or DEFAULT_TIMEOUT_MS[self.action]) / 1000
+
+
+def sensitive_fields_of(point: Document, defaults: Response) -> list[str]:
+    """What is masked for agents is sensitive too. `defaults` are its system's."""
+    return [*point.get("sensitive_fields", ()), *point.get("response", {}).get("mask", ()), *defaults.mask]

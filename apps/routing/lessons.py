@@ -14,8 +14,10 @@ from django.utils.translation import gettext as _
 from apps.access.people import Actor
 from apps.audit.changes import journal
 from apps.core.errors import Forbidden, Invalid
-from apps.core.masking import MASK, for_ledger
+from apps.core.masking import MASK
+from apps.core.redaction import for_ledger
 from apps.registry.models import ReachPoint
+from apps.registry.specs import Response, sensitive_fields_of
 from apps.routing.models import Embedding, Lesson
 from apps.routing.vectors import BATCH, digest
 
@@ -51,7 +53,8 @@ def prepare(actor: Actor, rows: Sequence[tuple[str, str, str, object]]) -> list[
                 problem = _("there is no ReachPoint named %(name)s that you own.")
             faults.append((place, problem % {"name": name[:100]}))
             continue
-        masked = tidy(for_ledger({"intent": intent}, point.spec.get("sensitive_fields", ()), params)["intent"])
+        sensitive = sensitive_fields_of(point.spec, Response(**point.system.spec.get("response", {})))
+        masked = tidy(for_ledger({"intent": intent}, sensitive, params)["intent"])
         if not masked.replace(MASK, "").strip():
             faults.append((place, _("the intent is empty once its sensitive values are masked.")))
         taught.append((name, masked))

@@ -37,6 +37,7 @@ INDEX_PATIENCE_S = 3
 RETRY_MODEL_S = 300
 REMEMBERED = 2048
 OTHER_MODEL_CAUTION = 0.25  # The gate was fitted with one model; with another, this share of the doubt is not allowed.
+NO_MODEL = "No embedding model is set (REACH_MODEL is empty)."
 STILL_INDEXING = "New or changed ReachPoints are still being indexed."
 Params = Mapping[str, Any] | None
 
@@ -73,7 +74,7 @@ _model_in = lru_cache(maxsize=1)(lambda folder: Model(Encoder(folder)))
 def load_model(stop: threading.Event) -> Model:
     """Blocks; the first time on a machine, for as long as the download and the export take."""
     if not settings.REACH_MODEL:
-        raise RouterUnavailable("No embedding model is set (REACH_MODEL is empty).")
+        raise RouterUnavailable(NO_MODEL)
     try:
         return _model_in(exported(settings.REACH_MODEL, settings.REACH_MODEL_CACHE, stop))
     except Exception as error:  # onnxruntime and tokenizers have no base class of their own.
@@ -110,7 +111,7 @@ class Router:
 
     def start(self) -> None:
         if not settings.REACH_MODEL:
-            self._problem = "No embedding model is set (REACH_MODEL is empty)."
+            self._problem = NO_MODEL
         self._threads = [
             threading.Thread(target=job, name="router", daemon=True) for job in (self._load, self._keep_up)
         ]

@@ -15,7 +15,7 @@ from apps.audit.chain import Entry
 from apps.audit.models import Record
 from apps.audit.verification import verify
 from apps.audit.writer import LedgerDown
-from apps.core.masking import for_ledger
+from apps.core.redaction import for_ledger
 from apps.gateway import runtime
 from tests.support.strategies import json_values
 

@@ -19,10 +19,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared import inbound
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from apps.api import protected_resource
 from apps.api.handler import Receive, Scope, Send, read_body, replaying, send_response
 from apps.api.mcp.tools import Tools
-from apps.api.protocol import envelope_response, json_response
+from apps.api.protocol import challenge, envelope_response, json_response
 from apps.core.call import new_id, read_json
 from apps.core.codec import Document
 from apps.core.envelope import Envelope, failure, http_status
@@ -67,8 +66,8 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         response = await _respond(scope, body)
     except ReachError as error:
         response = _refusal(failure(error, call_id=new_id()))
-        if error.code == Code.UNAUTHENTICATED and settings.REACH_JWT_ISSUER:
-            response["WWW-Authenticate"] = protected_resource.challenge(scope["path"])
+        if error.code == Code.UNAUTHENTICATED:
+            response["WWW-Authenticate"] = challenge(scope["path"])
     except Exception as error:
         log_fault(logger, f"{scope['path']} failed", error)
         fault = ReachError(Code.GATEWAY_UNAVAILABLE, "The gateway failed on this request.")

@@ -12,7 +12,7 @@ from yarl import URL
 
 from apps.connectors import failures
 from apps.connectors.agent.content import is_inexact, message_result, task_result
-from apps.connectors.base import HEALTH_TIMEOUT_S, Fault, Invocation, Pending, Reply
+from apps.connectors.base import Fault, Invocation, Pending, Reply, health_deadline
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.client import before_sending
 from apps.connectors.http.endpoint import path_faults
@@ -133,7 +133,7 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
         if self.system.options.get("rpc_path") or (self.system.health and self.system.health.path):
             await super().check_health()
         else:
-            await self._read_card(asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S)
+            await self._read_card(health_deadline())
 
     async def _rpc(self, method: str, params: Document, deadline: float, *, may_resend: bool = True) -> Reply:
         if time.monotonic() > self._card_until:

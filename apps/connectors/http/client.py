@@ -129,7 +129,7 @@ class HttpClient:
                 media_type = response.content_type if "Content-Type" in response.headers else ""
                 return HttpResponse(response.status, response.headers, media_type, response.charset, content)
         except aiohttp.ClientSSLError:
-            raise failures.unreachable("its TLS certificate or handshake was not accepted") from None
+            raise failures.untrusted() from None
         except aiohttp.ClientConnectorError as error:
             is_forbidden = isinstance(error.os_error, ForbiddenAddress)
             raise failures.unreachable("its address is not allowed" if is_forbidden else "no connection") from None

@@ -1,6 +1,5 @@
 """What every protocol over HTTP shares: the system's address, credential, certificates and health check."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -10,8 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from django.utils.translation import gettext as _
 
 from apps.connectors import failures
-from apps.connectors.base import HEALTH_TIMEOUT_S as HEALTH_TIMEOUT_S
-from apps.connectors.base import Connector, EndpointT, Fault, PayloadT, RawT
+from apps.connectors.base import Connector, EndpointT, Fault, PayloadT, RawT, health_deadline
 from apps.connectors.failures import Effect
 from apps.connectors.http import auth as credentials
 from apps.connectors.http.client import HttpClient, HttpResponse
@@ -106,7 +104,7 @@ class OverHttp(Connector[EndpointT, PayloadT, RawT]):
         path, _, query = path.partition("?")
         request = HttpRequest("GET", base_of(self.base + path) if path else self.base, parse_qsl(query))
         request.url += "/" if path.endswith("/") else ""
-        response = await self.send(request, asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S, may_resend=True)
+        response = await self.send(request, health_deadline(), may_resend=True)
         if response.status >= (400 if path else 500) and response.status not in (429, 501):
             raise failures.from_status(response.status)
 

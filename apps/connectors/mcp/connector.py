@@ -6,9 +6,9 @@ from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures, placing
-from apps.connectors.base import Fault, Invocation, Reply
+from apps.connectors.base import HEALTH_TIMEOUT_S, Fault, Invocation, Reply
 from apps.connectors.http.endpoint import HEADER_NAME
-from apps.connectors.http.system import HEALTH_TIMEOUT_S, OverHttp
+from apps.connectors.http.system import OverHttp
 from apps.connectors.mcp.channel import OPENING_PATIENCE_S, Answer, Channel, Exchange
 from apps.connectors.mcp.results import read_result
 from apps.connectors.mcp.stdio import StdioChannel, listed_programs

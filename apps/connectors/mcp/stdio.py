@@ -20,7 +20,8 @@ from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Invalid, ReachError
 from apps.core.files import read_document
-from apps.core.masking import Secrets, for_ledger, looks_secret
+from apps.core.masking import Secrets, looks_secret
+from apps.core.redaction import for_ledger
 from apps.core.specs import Spec, parse
 from apps.core.threads import by_weight
 

@@ -13,8 +13,9 @@ from kombu.exceptions import KombuError
 
 from apps.connectors import failures
 from apps.connectors.base import Invocation
+from apps.connectors.dialling import dial_any, login
 from apps.connectors.failures import Effect, SystemFailure
-from apps.connectors.lanes import Session, Turn, dial_any, login
+from apps.connectors.lanes import Session, Turn
 from apps.connectors.queue.endpoint import OWN_BROKER, Place, QueueEndpoint, QueueOptions
 from apps.connectors.tls import TlsOptions
 from apps.core.codec import Document
@@ -59,8 +60,7 @@ class Broker(Session):
             self.close()
             if isinstance(error, (*_DENIALS, redis.ResponseError)):
                 raise failures.denied("the user, the password or the url's path is refused", Effect.NONE) from None
-            cause = "its TLS certificate or handshake was not accepted" if "SSL" in str(error) else "no connection"
-            raise failures.unreachable(cause) from None
+            raise failures.untrusted() if "SSL" in str(error) else failures.unreachable("no connection") from None
 
     def probe(self, turn: Turn) -> None:
         try:

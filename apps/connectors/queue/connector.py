@@ -1,14 +1,14 @@
 """Publishes one JSON message to RabbitMQ or Redis. The call succeeds when the broker has confirmed it."""
 
-import asyncio
 from collections.abc import Iterator
 from functools import partial
 
 from django.utils.translation import gettext as _
 
 from apps.connectors import failures
-from apps.connectors.base import HEALTH_TIMEOUT_S, Connector, Fault, Invocation, Reply
-from apps.connectors.lanes import Lane, login_faults
+from apps.connectors.base import Connector, Fault, Invocation, Reply, health_deadline
+from apps.connectors.dialling import login_faults
+from apps.connectors.lanes import Lane
 from apps.connectors.placing import document, placeholder_faults, placing_faults
 from apps.connectors.queue.broker import Broker
 from apps.connectors.queue.endpoint import OWN_BROKER, PORTS, Place, QueueEndpoint, QueueOptions
@@ -79,7 +79,7 @@ class QueueConnector(Connector[QueueEndpoint, Document, str]):
         return Reply({"queued": True, "message_id": raw})
 
     async def check_health(self) -> None:
-        await self._lane.run(Broker.probe, lambda *_: None, asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S)
+        await self._lane.run(Broker.probe, lambda *_: None, health_deadline())
 
     async def close(self) -> None:
         await self._lane.close()

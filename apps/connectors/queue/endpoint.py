@@ -1,17 +1,17 @@
 """What a manifest says about a queue and its broker."""
 
 from dataclasses import dataclass
-from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
 from django.utils.translation import gettext_lazy
 from pydantic import Field
 
-from apps.connectors.lanes import is_same_host
+from apps.connectors.dialling import is_same_host
+from apps.connectors.lanes import PoolSize
 from apps.connectors.tls import TlsOptions
 from apps.core.codec import Document
-from apps.core.specs import NUMBER, Spec
+from apps.core.specs import Spec
 
 PORTS = {"amqp": 5672, "amqps": 5671, "redis": 6379, "rediss": 6379}
 OWN_BROKER = gettext_lazy("is the gateway's own Redis database or broker. Use another database number or virtual host.")
@@ -28,9 +28,7 @@ class QueueEndpoint(Spec):
 
 
 class QueueOptions(TlsOptions):
-    pool_size: Annotated[int, NUMBER] = Field(
-        4, ge=1, le=200, title="Connections", description="The most that one worker opens."
-    )
+    pool_size: PoolSize = 4
 
 
 @dataclass(frozen=True)

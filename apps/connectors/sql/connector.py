@@ -1,6 +1,5 @@
 """An owner's SQL statement as a ReachPoint, on PostgreSQL, MySQL, MariaDB or SQLite."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,8 +11,9 @@ from django.utils.translation import gettext as _
 from pydantic import Field
 
 from apps.connectors import failures
-from apps.connectors.base import HEALTH_TIMEOUT_S, Connector, Fault, Invocation, Reply
-from apps.connectors.lanes import Lane, Turn, login, login_faults
+from apps.connectors.base import Connector, Fault, Invocation, Reply, health_deadline
+from apps.connectors.dialling import login, login_faults
+from apps.connectors.lanes import Lane, PoolSize, Turn
 from apps.connectors.placing import document, placing_faults
 from apps.connectors.sql.database import Address, Database, Job
 from apps.connectors.sql.moments import with_moments
@@ -57,9 +57,7 @@ class SqlEndpoint(Spec):
 
 
 class SqlOptions(TlsOptions):
-    pool_size: Annotated[int, NUMBER] = Field(
-        10, ge=1, le=200, title="Connections", description="The most that one worker opens."
-    )
+    pool_size: PoolSize = 10
 
 
 class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
@@ -151,7 +149,7 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
 
     async def check_health(self) -> None:
         job = Job(Query("select 1", [], "select"), is_read=True, most_rows=1, most_bytes=1000)
-        await self._run(job, asyncio.get_running_loop().time() + HEALTH_TIMEOUT_S)
+        await self._run(job, health_deadline())
 
     async def close(self) -> None:
         await self._lane.close()

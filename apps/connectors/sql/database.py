@@ -147,3 +147,11 @@ def passing(cause: str) -> SystemFailure:
 def read_only() -> SystemFailure:
     message = "The statement writes, but it runs read-only. A ReachPoint that writes must declare action: write."
     return failures.rejected(None, message)
+
+
+def login_refused() -> SystemFailure:
+    return failures.denied("the user, the password or the database's name is refused", Effect.NONE)
+
+
+def not_permitted() -> SystemFailure:
+    return failures.denied("the database does not permit this statement")

@@ -11,9 +11,10 @@ from pymysql.converters import conversions
 from pymysql.cursors import SSCursor
 
 from apps.connectors import failures
-from apps.connectors.failures import Effect, SystemFailure
-from apps.connectors.lanes import dial_any, out_of_time
-from apps.connectors.sql.database import Address, Database, Job, passing, read_only
+from apps.connectors.dialling import dial_any
+from apps.connectors.failures import SystemFailure
+from apps.connectors.lanes import out_of_time
+from apps.connectors.sql.database import Address, Database, Job, login_refused, not_permitted, passing, read_only
 from apps.connectors.sql.rows import Rows, collect
 from apps.connectors.sql.statement import MYSQL
 from apps.core import codec
@@ -71,9 +72,8 @@ class MySql(Database):
         except self.errors as error:
             self.close()
             if _number(error) in _DENIED:
-                raise failures.denied("the user, the password or the database's name is refused", Effect.NONE) from None
-            cause = "its TLS certificate or handshake was not accepted" if "SSL" in str(error) else "no connection"
-            raise failures.unreachable(cause) from None
+                raise login_refused() from None
+            raise failures.untrusted() if "SSL" in str(error) else failures.unreachable("no connection") from None
 
     def start(self, job: Job, seconds: float) -> None:
         """Autocommit is off, so the statement opens the transaction."""
@@ -147,7 +147,7 @@ class MySql(Database):
         if number == _READ_ONLY:
             return read_only()
         if number in _DENIED:
-            return failures.denied("the database does not permit this statement")
+            return not_permitted()
         if number in (ER.LOCK_DEADLOCK, ER.OPTION_PREVENTS_STATEMENT, ER.OUT_OF_RESOURCES, ER.RECORD_FILE_FULL):
             return passing(f"could not run the statement now (error {number})")
         return failures.rejected(str(error.args[-1]), "The database rejected the statement.")

@@ -22,9 +22,20 @@ from psycopg.types.string import TextLoader
 
 from apps.connectors import failures
 from apps.connectors.base import Fault
-from apps.connectors.failures import Effect, SystemFailure
-from apps.connectors.lanes import dial_any, is_same_host, out_of_time
-from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, Job, passing, read_only
+from apps.connectors.dialling import dial_any, is_same_host
+from apps.connectors.failures import SystemFailure
+from apps.connectors.lanes import out_of_time
+from apps.connectors.sql.database import (
+    OWN_STORE,
+    STORE_TABLES,
+    Address,
+    Database,
+    Job,
+    login_refused,
+    not_permitted,
+    passing,
+    read_only,
+)
 from apps.connectors.sql.moments import in_zone
 from apps.connectors.sql.rows import Rows, collect
 from apps.connectors.sql.statement import POSTGRESQL
@@ -150,7 +161,7 @@ class PostgreSql(Database):
         if state == "25006":
             return read_only()
         if state == "42501":
-            return failures.denied("the database does not permit this statement")
+            return not_permitted()
         if state[:2] in ("08", "40", "53", "57", "58", "XX") and state != "08P01":
             return passing(f"could not run the statement now (SQLSTATE {state})")
         # Not the detail, which quotes whole rows, hidden columns included.
@@ -197,7 +208,7 @@ def _connect(address: Address, patience_s: float, ip: str) -> psycopg.Connection
     except psycopg.Error as error:
         # A refusal to connect carries no SQLSTATE, and its text names the address.
         if any(words in str(error) for words in ("certificate", "support SSL", "SSL error")):
-            raise failures.unreachable("its TLS certificate or handshake was not accepted") from None
+            raise failures.untrusted() from None
         if any(words in str(error) for words in _DENIALS):
-            raise failures.denied("the user, the password or the database's name is refused", Effect.NONE) from None
+            raise login_refused() from None
         raise failures.unreachable("no connection") from None
