@@ -1,18 +1,21 @@
 import os
+import threading
 
 import pytest
 import redis
+import uvicorn
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 
 import reach_platform.urls  # noqa: F401  # It registers the admin's pages, which tests are generated from.
 from apps.resilience.redis_counters import key_prefix
+from apps.routing.router import load_model
+from tests.signin.issuer import PUBLIC, Issuer
 from tests.support.live import Live, Server
 from tests.support.processes import Install
+from tests.support.store import empty_store
 from tests.support.upstream import Upstream
-from tests.support.waiting import LoopThread
-
-KEPT_TABLES = {"django_migrations", "django_content_type", "auth_permission"}
+from tests.support.waiting import LoopThread, eventually, free_port
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +38,7 @@ def store(django_db_setup, django_db_blocker):
     """An empty store with real commits. Ten times quicker than pytest-django's flush."""
     django_db_blocker.unblock()
     yield
-    with transaction.atomic(), connection.cursor() as cursor:
-        for table in set(connection.introspection.table_names()) - KEPT_TABLES:
-            cursor.execute(f'DELETE FROM "{table}"')
+    empty_store()
     if settings.REACH_REDIS_URL:
         with redis.Redis.from_url(settings.REACH_REDIS_URL) as client:
             for key in client.scan_iter(f"{key_prefix()}*", 1000):
@@ -76,6 +77,47 @@ def install(tmp_path):
     made = Install(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def serve_asgi(loop_thread):
+    """Serves an application on loopback, and gives its URL and a function that stops it."""
+    stops = []
+
+    def serve(application, port=None, lifespan="on", thread=loop_thread):
+        port = port or free_port()
+        options = {"log_config": None, "ws": "none", "interface": "asgi3", "timeout_graceful_shutdown": 0.05}
+        server = uvicorn.Server(uvicorn.Config(application, port=port, lifespan=lifespan, **options))
+        serving = thread.submit(server.serve())
+        eventually(lambda: server.started)
+
+        def stop():
+            server.should_exit = True
+            serving.result(20)
+
+        stops.append(stop)
+        return f"http://127.0.0.1:{port}", stop
+
+    yield serve
+    for stop in stops:
+        stop()
+
+
+@pytest.fixture
+def model(settings):
+    """The default model, which is downloaded and exported on a machine's first run."""
+    settings.REACH_MODEL = settings.DEFAULT_MODEL
+    return load_model(threading.Event())
+
+
+@pytest.fixture
+def issuer(gateway, upstream, settings):
+    """The agent `bot` also signs in with tokens of the client `desk`, and may call `thing.get`."""
+    settings.REACH_JWT_ISSUER, settings.REACH_JWT_AUDIENCES = upstream.url, [PUBLIC]
+    gateway.restart()
+    gateway.agent("bot", jwt_clients=["desk"])
+    gateway.point()
+    return Issuer(gateway, upstream)
 
 
 def pytest_sessionfinish(session):

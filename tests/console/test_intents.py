@@ -3,7 +3,6 @@
 from apps.audit.models import Record
 from apps.console import routing_records
 from apps.core import codec
-from tests.routing.conftest import model  # noqa: F401
 from tests.routing.office import points
 from tests.support.waiting import eventually
 
@@ -40,7 +39,7 @@ def test_no_routing_page_carries_the_whole_catalogue(gateway, visit):
     assert 'hx-get="/admin/why/points/"' in li.get("/admin/routing/unmatched/").html
 
 
-def test_the_playground_says_when_a_clear_match_would_still_not_run(model, gateway, visit):  # noqa: F811
+def test_the_playground_says_when_a_clear_match_would_still_not_run(model, gateway, visit):
     gateway.apply(reachpoints=points("order.cancel", "stock.query"))
     eventually(lambda: gateway.get("/readyz")["router"] == "ready")
     page = visit("li").get("/admin/routing/").press("intent", "cancel my order")

@@ -8,7 +8,6 @@ from apps.audit.models import Record
 from apps.console import tallies
 from apps.console.models import Usage
 from apps.resilience.models import Health
-from tests.signin.test_tokens import issuer  # noqa: F401
 from tests.support.live import declared
 from tests.support.upstream import drop
 
@@ -138,7 +137,7 @@ def test_a_draft_policy_is_replayed_and_says_what_masking_leaves_open(gateway, v
     assert gateway.call("pay", {"amount": 901})["ok"]
 
 
-def test_a_replay_tells_a_verified_user_from_one_that_the_agent_only_names(gateway, visit, issuer):  # noqa: F811
+def test_a_replay_tells_a_verified_user_from_one_that_the_agent_only_names(gateway, visit, issuer):
     gateway.point()
     assert issuer.client().call("thing.get", user_input="Write to alice@example.com")["ok"]
     assert gateway.call("thing.get", user="alice")["ok"]

@@ -12,16 +12,10 @@ from apps.catalogue.manifest import entries_of, read_manifest
 from apps.core.errors import ReachError
 from apps.core.files import read_document
 from apps.demo import loading
-from tests.support.strategies import json_values
+from tests.support.strategies import json_values, places_in
 
 TEXT = loading.MANIFEST.read_bytes()
 SEEDED = settings(max_examples=120, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-
-
-def places(node):
-    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
-        yield node, key
-        yield from places(node[key])
 
 
 def test_any_value_in_any_place(store):
@@ -34,7 +28,7 @@ def test_any_value_in_any_place(store):
     @given(st.sampled_from(entries), st.integers(0), json_values)
     def check(chosen, place, value):
         manifest = {chosen[0]: [deepcopy(chosen[1])]}
-        found = list(places(manifest))
+        found = list(places_in(manifest))
         node, key = found[place % len(found)]
         node[key] = value
         try:

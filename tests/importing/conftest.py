@@ -4,6 +4,8 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
+from tests.importing.support import TEXT, fields
+
 
 class Printed(dict):
     def changes(self):
@@ -26,3 +28,17 @@ def run_import(store, upstream, tmp_path, monkeypatch):
         return printed
 
     return run
+
+
+@pytest.fixture
+def tools(upstream):
+    """What the server at the `upstream` fixture lists."""
+    listed = [{"name": "getStock", "description": "Stock.", "inputSchema": fields(sku=TEXT)}]
+
+    async def handle(request):
+        message = await request.json()
+        result = {"tools": listed} if message["method"] == "tools/list" else {"supportedVersions": ["2026-07-28"]}
+        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+    upstream.on("/", handle)
+    return listed

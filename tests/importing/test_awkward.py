@@ -4,8 +4,24 @@ import pytest
 
 from apps.core.errors import ReachError
 from apps.core.params import Parameters
-from tests.importing.support import TEXT, body, fields, offer_of, openapi, operation, parameter, point_of, ref, reply
-from tests.importing.test_encodings import FILE, MULTIPART, getting, parts, posting, sent
+from tests.importing.support import (
+    FILE,
+    MULTIPART,
+    TEXT,
+    body,
+    fields,
+    getting,
+    offer_of,
+    openapi,
+    operation,
+    parameter,
+    parts,
+    point_of,
+    posting,
+    ref,
+    reply,
+    sent,
+)
 
 PASSWORD, NULL = {"type": "string", "format": "password"}, {"type": "null"}
 

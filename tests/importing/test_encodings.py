@@ -1,65 +1,32 @@
 """From a document and a call's parameters to the bytes of the request."""
 
-from email import message_from_bytes, policy
-
 import pytest
 
-from apps.connectors.base import Invocation
 from apps.connectors.http.endpoint import HttpEndpoint, endpoint_faults
-from apps.connectors.http.request import build_request
 from apps.core.errors import ReachError
-from apps.core.params import Parameters
 from apps.registry.specs import PointSpec
 from tests.importing.support import (
+    FILE,
+    FORM,
+    MULTIPART,
     NUMBER,
     TEXT,
     TEXTS,
     body,
     fields,
+    getting,
     offer_of,
-    openapi,
     operation,
     parameter,
+    parts,
     point_of,
+    posting,
+    sent,
     swagger,
 )
 
-FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
-FILE = {"type": "string", "format": "binary"}
 COLOURS, RGB = ["blue", "black"], {"R": 100, "G": 200}
 SCHEMAS = {str: TEXT, list: TEXTS, dict: fields(R=NUMBER, G=NUMBER)}
-
-
-def sent(document, params, bound=None):
-    point = PointSpec(system="shop", **point_of(document))
-    endpoint = HttpEndpoint(**point.endpoint)
-    assert list(endpoint_faults(point, endpoint)) == []
-    return build_request(
-        "", Invocation("1", point, endpoint, Parameters(point.params_schema).clean(params), bound or {})
-    )
-
-
-def getting(*parameters, path="/x"):
-    return openapi({path: {"get": operation("run", *parameters)}})
-
-
-def posting(request_body, *parameters, method="post", path="/x"):
-    return openapi({path: {method: operation("run", *parameters, requestBody=request_body)}})
-
-
-def parts(request):
-    message = message_from_bytes(
-        f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode() + request.body, policy=policy.HTTP
-    )
-    return [
-        (
-            part.get_param("name", header="content-disposition"),
-            part.get_filename(),
-            part["Content-Type"],
-            part.get_payload(decode=True),
-        )
-        for part in message.iter_parts()
-    ]
 
 
 @pytest.mark.parametrize(

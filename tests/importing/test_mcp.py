@@ -6,25 +6,10 @@ from apps.catalogue.tasks import check_mcp_servers
 from apps.registry.models import ReachPoint, System
 from tests.importing.support import NUMBER, TEXT, fields, stored
 from tests.mcp import servers
-from tests.mcp.conftest import serve_asgi  # noqa: F401
 from tests.support.waiting import free_port
 
 
-@pytest.fixture
-def tools(upstream):
-    """What the server at the `upstream` fixture lists."""
-    listed = [{"name": "getStock", "description": "Stock.", "inputSchema": fields(sku=TEXT)}]
-
-    async def handle(request):
-        message = await request.json()
-        result = {"tools": listed} if message["method"] == "tools/list" else {"supportedVersions": ["2026-07-28"]}
-        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
-
-    upstream.on("/", handle)
-    return listed
-
-
-def test_a_real_servers_tools_are_imported_and_called(gateway, run_import, serve_asgi):  # noqa: F811
+def test_a_real_servers_tools_are_imported_and_called(gateway, run_import, serve_asgi):
     url, _ = serve_asgi(servers.shop([]).streamable_http_app())
     assert len(run_import(None, url=f"{url}/mcp")["imported"]) == 5
     assert gateway.tools() == []

@@ -22,6 +22,7 @@ from tests.importing.support import (
     reply,
     swagger,
 )
+from tests.support.strategies import places_in
 
 
 def taking(schema, schemas=None, **more):
@@ -266,12 +267,6 @@ def test_what_is_unsupported_is_skipped_with_its_reason(item, reason):
     [skipped] = offer.skipped
     assert skipped.operation.endswith("/bad")
     assert reason in skipped.reason
-
-
-def places_in(node):
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        yield node, key
-        yield from places_in(child)
 
 
 @pytest.mark.parametrize("make", [openapi, swagger])

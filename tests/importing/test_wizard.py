@@ -11,7 +11,6 @@ from apps.catalogue.manifest import entries_of
 from apps.catalogue.models import Review, Upload
 from apps.registry.models import ReachPoint, System
 from tests.importing.support import openapi, operation, parameter, stored
-from tests.importing.test_mcp import tools  # noqa: F401
 
 START = "/admin/import/"
 SHOP = openapi(
@@ -113,7 +112,7 @@ def test_a_broken_file_is_explained_on_the_form(sign_in, client):
     assert not Upload.objects.exists()
 
 
-def test_the_tools_that_were_previewed_are_those_imported(sign_in, client, upstream, tools):  # noqa: F811
+def test_the_tools_that_were_previewed_are_those_imported(sign_in, client, upstream, tools):
     sign_in("boss")
     preview = upload(client, None, system="stock", url=upstream.url).url
     tools[0]["description"] = "Changed after the preview."

@@ -2,33 +2,6 @@ import json
 import os
 
 import pytest
-import uvicorn
-
-from tests.support.waiting import eventually, free_port
-
-
-@pytest.fixture
-def serve_asgi(loop_thread):
-    """Serves an application on loopback, and gives its URL and a function that stops it."""
-    stops = []
-
-    def serve(application, port=None, lifespan="on", thread=loop_thread):
-        port = port or free_port()
-        options = {"log_config": None, "ws": "none", "interface": "asgi3", "timeout_graceful_shutdown": 0.05}
-        server = uvicorn.Server(uvicorn.Config(application, port=port, lifespan=lifespan, **options))
-        serving = thread.submit(server.serve())
-        eventually(lambda: server.started)
-
-        def stop():
-            server.should_exit = True
-            serving.result(20)
-
-        stops.append(stop)
-        return f"http://127.0.0.1:{port}", stop
-
-    yield serve
-    for stop in stops:
-        stop()
 
 
 @pytest.fixture

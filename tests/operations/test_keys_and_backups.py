@@ -8,7 +8,6 @@ from django.conf import settings as configured
 from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, call_command
-from django.db import connection, transaction
 from django.db.models import BinaryField
 
 from apps.audit.chain import Entry, Link, append
@@ -21,11 +20,11 @@ from apps.connectors import hosted
 from apps.console.signin import totp
 from apps.core import codec, crypto
 from apps.operations import rotation, stores
-from tests.conftest import KEPT_TABLES
 from tests.operations.support import SECRET, run_together, stock, with_stored_secret
 from tests.signin.support import code_for
 from tests.support.live import declared
 from tests.support.processes import Install
+from tests.support.store import empty_store
 
 
 def run(*arguments):
@@ -156,12 +155,6 @@ def test_keys_in_the_environment_are_rotated_by_the_operator(use_keys, gateway, 
     assert upstream.last.headers["Authorization"] == f"Bearer {SECRET}"
 
 
-def wipe():
-    with transaction.atomic(), connection.cursor() as cursor:
-        for table in set(connection.introspection.table_names()) - KEPT_TABLES:
-            cursor.execute(f'DELETE FROM "{table}"')
-
-
 def contents():
     models = [model for model in apps.get_models(include_auto_created=True) if model not in (Head, Record)]
     return {model: list(model._base_manager.order_by("pk").values_list()) for model in models}
@@ -172,7 +165,7 @@ def test_a_restored_store_works_and_sends_nothing_twice(gateway, busy, tmp_path,
     gateway.server.stop_gateway()
     before, file = contents(), tmp_path / "backup.zip"
     run("backup", file)
-    wipe()
+    empty_store()
     output = run("restore", file, *["--move"] * is_move)
     assert is_move == (contents() == before)
     gateway.server.start_gateway()
@@ -205,7 +198,7 @@ def test_a_flow_that_had_paused_does_not_repeat_its_next_step(gateway, upstream,
 
     assert ending() == "succeeded"
     gateway.server.stop_gateway()
-    wipe()
+    empty_store()
     run("restore", file)
     gateway.server.start_gateway()
     assert (ending(), upstream.count("/make")) == ("unknown", 1)
@@ -219,7 +212,7 @@ def test_a_restore_that_cannot_work_says_why_and_changes_nothing(store, use_keys
         run("backup", file)
     with pytest.raises(CommandError, match="not empty"):
         run("restore", file)
-    wipe()
+    empty_store()
     with pytest.raises(CommandError, match="is damaged"):
         run("restore", cut)
     use_keys(["another" * 6])

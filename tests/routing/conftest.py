@@ -1,17 +1,8 @@
-import threading
-
 import pytest
 
-from apps.routing.router import Router, load_model
+from apps.routing.router import Router
 from tests.routing.office import CARDS, points
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def model(settings):
-    """The default model, which is downloaded and exported on a machine's first run."""
-    settings.REACH_MODEL = settings.DEFAULT_MODEL
-    return load_model(threading.Event())
 
 
 @pytest.fixture

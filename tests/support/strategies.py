@@ -6,3 +6,10 @@ json_values = st.recursive(
     lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.text(max_size=6), inner, max_size=6),
     max_leaves=30,
 )
+
+
+def places_in(node):
+    """Each place in a JSON value, as its container and its key."""
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        yield node, key
+        yield from places_in(child)
