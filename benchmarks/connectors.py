@@ -146,8 +146,7 @@ async def over_queue(url, calls):
 
 
 async def on_the_demo(folder, calls):
-    install = Install(folder)
-    try:
+    with Install(folder) as install:
         demo = install.serve("--no-jobs", command="demo")
         agent = demo.client(re.search(r"Bearer (\S+)'", demo.output)[1])
         order, ticket = {"order_id": "SO-5002"}, {"ticket_id": "TK-1001"}
@@ -161,8 +160,6 @@ async def on_the_demo(folder, calls):
 
         flow = lambda: call("ticket.attach_order", order | ticket)  # noqa: E731
         await compare("flow of three steps (the three calls, through the gateway)", by_hand, flow, calls // 10)
-    finally:
-        install.close()
     whole = data.tickets()["TK-1001"]
     before, after = tokens.count(whole), tokens.count(answer)
     print(f"\nThe ticket: {len(whole)} fields, {len(whole['notes'])} notes, {len(codec.encode(whole))} bytes.")

@@ -50,13 +50,9 @@ def read(path):
 
 @contextmanager
 def fresh_install():
-    with TemporaryDirectory() as folder:
-        install = Install(Path(folder), REACH_DATABASE_URL="", REACH_REDIS_URL="")
+    with TemporaryDirectory() as folder, Install.on_sqlite(Path(folder)) as install:
         install.apply(namespaces=[{"name": "apis"}])
-        try:
-            yield install
-        finally:
-            install.close()
+        yield install
 
 
 def timed_import(install, path, url):

@@ -4,10 +4,12 @@ import threading
 import pytest
 import redis
 import uvicorn
+from aiohttp import web
 from django.conf import settings
 from django.db import connection
 
 import reach_platform.urls  # noqa: F401  # It registers the admin's pages, which tests are generated from.
+from apps.demo import loading, systems
 from apps.resilience.redis_counters import key_prefix
 from apps.routing.router import load_model
 from tests.signin.issuer import PUBLIC, Issuer
@@ -74,9 +76,15 @@ def gateway(store, server, upstream):
 
 @pytest.fixture
 def install(tmp_path):
-    made = Install(tmp_path)
-    yield made
-    made.close()
+    with Install(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def sqlite_install(tmp_path):
+    """On SQLite and without Redis, whatever the test run is on."""
+    with Install.on_sqlite(tmp_path / "sqlite") as made:
+        yield made
 
 
 @pytest.fixture
@@ -101,6 +109,22 @@ def serve_asgi(loop_thread):
     yield serve
     for stop in stops:
         stop()
+
+
+@pytest.fixture
+def load_demo(store, loop_thread):
+    """Serves the demo's systems, with any further routes, and loads its catalogue. Gives its people's passwords."""
+    runners = []
+
+    async def listen(routes):
+        runners.append(runner := web.AppRunner(systems.application("demo-token", *routes), shutdown_timeout=0.01))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+    yield lambda *routes: loading.load(loop_thread.run(listen(routes)), "demo-token")
+    for runner in runners:
+        loop_thread.run(runner.cleanup())
 
 
 @pytest.fixture

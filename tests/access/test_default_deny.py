@@ -119,7 +119,7 @@ def test_failed_sign_ins_are_recorded_in_bounded_form(gateway):
     assert "perhaps" not in str(records)
 
 
-def test_a_worker_that_cannot_confirm_its_catalogue_refuses(gateway, upstream, monkeypatch):
+def test_a_worker_that_cannot_confirm_its_catalogue_refuses(gateway, monkeypatch):
     def unreachable(_):
         raise OperationalError
 

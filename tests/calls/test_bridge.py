@@ -79,9 +79,7 @@ def test_a_masked_value_is_hidden_wherever_it_recurs(gateway, upstream):
 
 
 def test_a_point_cannot_lift_its_systems_mask(gateway, upstream):
-    gateway.apply(
-        systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "response": {"mask": ["phone"]}}]
-    )
+    gateway.backend(response={"mask": ["phone"]})
     data = shown(gateway, upstream, TICKET, response={"mask": ["internal"]})["data"]
     assert (data["phone"], data["internal"]) == ("***", "***")
 

@@ -20,13 +20,7 @@ def httpbin():
 @pytest.fixture
 def call(gateway, httpbin):
     def through_the_gateway(path, params=None, auth=None, **declaration):
-        system = {
-            "name": "backend",
-            "namespace": "crm",
-            "url": httpbin,
-            "auth": auth or {"type": "bearer", "secret": SECRET},
-        }
-        gateway.apply(systems=[system])
+        gateway.backend(url=httpbin, auth=auth or {"type": "bearer", "secret": SECRET})
         return gateway.call(gateway.point(path=path, params={name: {} for name in params or ()}, **declaration), params)
 
     return through_the_gateway

@@ -63,7 +63,7 @@ def test_no_value_changes_the_shape_of_the_url(segment, value):
 
 @pytest.mark.parametrize("base", ["/api/v2", "/api/v2/"])
 def test_the_base_path_is_kept(gateway, upstream, base):
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": upstream.url + base}])
+    gateway.backend(url=upstream.url + base)
     gateway.call(gateway.point())
     assert upstream.last.path == "/api/v2/thing"
 
@@ -121,11 +121,7 @@ def test_a_binding_with_no_value_refuses_the_call(gateway, upstream):
     ],
 )
 def test_the_credential_is_sent_and_the_agents_key_is_not(gateway, upstream, auth, place, expected):
-    gateway.apply(
-        systems=[
-            {"name": "backend", "namespace": "crm", "url": upstream.url, "auth": {**auth, "secret": "s3cret-value"}}
-        ]
-    )
+    gateway.backend(auth={**auth, "secret": "s3cret-value"})
     gateway.call(gateway.point(params={"key": "string"}), {"key": "mine"})
     assert (upstream.last.query if "query" in auth else upstream.last.headers).getall(place) == [expected]
     assert gateway.key not in str(upstream.last)
@@ -144,7 +140,7 @@ def test_redirects_stay_within_the_origin(gateway, upstream, loop_thread):
 
 
 def test_a_cookie_is_never_sent_back(gateway, upstream):
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": f"http://localhost:{upstream.port}"}])
+    gateway.backend(url=f"http://localhost:{upstream.port}")
     upstream.on("/thing", lambda _: web.json_response({}, headers={"Set-Cookie": "session=first-user"}))
     gateway.point()
     assert gateway.call("thing.get")["ok"] and gateway.call("thing.get")["ok"]
@@ -173,7 +169,7 @@ def test_saving_uses_the_guard(gateway):
 
 
 def test_calling_uses_the_guard_on_the_resolved_address(gateway, upstream, monkeypatch):
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": f"http://localhost:{upstream.port}"}])
+    gateway.backend(url=f"http://localhost:{upstream.port}")
     monkeypatch.setattr("apps.core.addresses._METADATA_NAMES", {"127.0.0.1", "::1"})
     answer = gateway.call(gateway.point(retry_policy={"retryable": False}))
     assert ("not allowed" in answer["error_message"], upstream.requests) == (True, [])

@@ -103,15 +103,13 @@ def test_a_file_can_name_only_a_secret_variable(gateway, upstream, secret):
 def test_a_secret_from_the_environment_is_sent(gateway, upstream, monkeypatch):
     monkeypatch.setenv("REACH_SECRET_DESK", "from-env\n")
     auth = {"type": "bearer", "secret": "env:REACH_SECRET_DESK"}
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "auth": auth}])
+    gateway.backend(auth=auth)
     gateway.call(gateway.point())
     assert upstream.last.headers["Authorization"] == "Bearer from-env"
 
 
 def test_a_stored_secret_is_bound_to_its_address(gateway, upstream):
-    gateway.apply(
-        systems=[{"name": "backend", "namespace": "crm", "url": upstream.url.replace("//", "//li:p%40ss-word@")}]
-    )
+    gateway.backend(url=upstream.url.replace("//", "//li:p%40ss-word@"))
     [system] = export(COMMAND_LINE)["systems"]
     assert (system["url"], system["auth"]) == (upstream.url, {"type": "basic", "username": "li", "secret": "stored"})
     moved = {**system, "url": f"{upstream.url}/other"}

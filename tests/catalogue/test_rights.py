@@ -183,7 +183,7 @@ def test_a_trial_write_cannot_shed_the_approval_rule(gateway, owner, upstream):
     gateway.point("thing.make", "POST", approval={})
     pending = drafts.try_out(owner.actor, declared("thing.make", "POST"), Request()).envelope
     assert (pending["error_code"], upstream.requests) == ("APPROVAL_PENDING", [])
-    gateway.person("boss", "administrator").post(f"approvals/{pending['call_id']}/approve")
+    gateway.approve(pending)
     assert eventually(lambda: upstream.requests)[0].method == "POST"
 
 

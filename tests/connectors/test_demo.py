@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import pytest
-from aiohttp import web
 
 from apps.access.keys import create_key
 from apps.access.models import Agent
@@ -13,27 +12,19 @@ from apps.audit.models import Record
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import read_manifest
 from apps.core import tokens
-from apps.demo import data, finance, loading, systems
+from apps.demo import data, finance, loading
 from apps.registry.models import ReachPoint
 from tests.support.client import Client
 
 
 @pytest.fixture
-def support(store, server, loop_thread):
+def support(load_demo, server):
     adviser = finance.FinanceAgent(server.url)
-    runner = web.AppRunner(systems.application("demo-token", *adviser.routes()), shutdown_timeout=0.01)
-    loop_thread.run(runner.setup())
-    loop_thread.run(_listen(runner))
-    loading.load(f"http://127.0.0.1:{runner.addresses[0][1]}", "demo-token")
+    load_demo(*adviser.routes())
     adviser.key, key = (create_key(COMMAND_LINE, Agent.objects.get(name=n)) for n in ("finance_bot", "support_bot"))
     server.start_gateway()
     yield Client(server.url, key, server.http)
     server.stop_gateway()
-    loop_thread.run(runner.cleanup())
-
-
-async def _listen(runner):
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
 
 
 def test_support_hands_a_refund_question_to_finance(support):

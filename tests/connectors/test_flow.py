@@ -1,6 +1,5 @@
 import asyncio
 import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -18,8 +17,7 @@ from apps.core.threads import in_store
 from apps.gateway import resumer
 from apps.operations import backups
 from tests.connectors.support import point, system
-from tests.support.live import declared
-from tests.support.processes import Install
+from tests.support.live import crm, declared
 from tests.support.upstream import drop
 from tests.support.waiting import eventually
 
@@ -148,17 +146,11 @@ def test_a_half_done_inner_flow_counts_as_an_effect(upstream, flow):
 
 
 def test_a_step_that_outlasts_the_timeout_is_followed_and_not_sent_again(gateway, upstream, flow, shop):
-    released = threading.Event()
-
-    async def slow(_):
-        await asyncio.to_thread(released.wait, 20)
-        return {"receipt": "R-2", "lines": ["a long line of the receipt"] * 900}
-
-    upstream.on("/refund", slow)
+    release = upstream.hold("/refund", {"receipt": "R-2", "lines": ["a long line of the receipt"] * 900})
     running = flow(ORDER, REFUND, NOTIFY, output={"lines": "size(steps.refund.lines)"}, timeout_ms=400)()
     assert running.code == "RUNNING"
     eventually(lambda: upstream.count("/refund"))
-    released.set()
+    release()
     assert (gateway.wait(running)["data"], shop()[1:], upstream.last.json) == ({"lines": 900}, [1, 1], {"text": "R-2"})
 
 
@@ -242,39 +234,27 @@ def test_a_flow_can_be_taken_up_from_its_first_read(upstream, flow):
     assert flow(ORDER, REFUND)()["data"]["order"]["state"] == State.RUNNING
 
 
-@pytest.mark.services  # Four real processes: too slow for `make test`.
-def test_a_flow_goes_on_after_kill_9_without_repeating_a_write(upstream, shop, tmp_path):
+@pytest.mark.services  # Real processes: too slow for `make test`.
+def test_a_flow_goes_on_after_kill_9_without_repeating_a_write(install, upstream, shop):
     async def hang_once(_):
         await asyncio.sleep(30 if upstream.count("/order") == 1 else 0)
         return {"total": 40}
 
     upstream.on("/order", hang_once)
     steps = [{"name": "refund", "target": "order.refund"}, {"name": "order", "target": "order.get"}, NOTIFY]
-    install = Install(tmp_path, REACH_UNKNOWN_AFTER_S="1")
-    try:
-        install.apply(
-            namespaces=[{"name": "crm"}],
-            systems=[
-                {"name": "backend", "namespace": "crm", "url": upstream.url},
-                {"name": "flows", "namespace": "crm", "protocol": "flow"},
-            ],
-            reachpoints=[
-                *points(),
-                declared("order.settle", system="flows", endpoint={"steps": steps}, timeout_ms=2000),
-            ],
-            roles=[{"name": "all", "grants": [{"target": "*", "actions": ["read", "write"]}]}],
-            agents=[{"name": "bot", "roles": ["all"], "namespaces": ["crm"]}],
-        )
-        key, first = install.run("key", "create", "--agent", "bot"), install.serve("--no-jobs")
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(first.client(key).call, "order.settle", key="k")
-            eventually(lambda: upstream.count("/order"))
-            first.kill()
-        agent = install.serve("--no-jobs").client(key)
-        assert agent.wait(agent.call("order.settle", key="k"))["ok"]
-        assert (shop(), upstream.last.json) == ([2, 1, 1], {"text": "R-1"})
-    finally:
-        install.close()
+    manifest = crm(upstream)
+    manifest["systems"].append({"name": "flows", "namespace": "crm", "protocol": "flow"})
+    settles = declared("order.settle", system="flows", endpoint={"steps": steps}, timeout_ms=2000)
+    [key] = install.apply("key create --agent bot", **manifest, reachpoints=[*points(), settles])
+    install.environment["REACH_UNKNOWN_AFTER_S"] = "1"
+    first = install.serve("--no-jobs")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(first.client(key).call, "order.settle", key="k")
+        eventually(lambda: upstream.count("/order"))
+        first.kill()
+    agent = install.serve("--no-jobs").client(key)
+    assert agent.wait(agent.call("order.settle", key="k"))["ok"]
+    assert (shop(), upstream.last.json) == ([2, 1, 1], {"text": "R-1"})
 
 
 def settle(gateway, target, *, done):
@@ -371,7 +351,7 @@ def test_rows_that_were_cut_feed_no_step(flow, shop, monkeypatch):
     assert ("more rows than can be read" in nested["error_message"], shop()) == (True, [3, 0, 0])
 
 
-def test_a_condition_never_compares_the_mask_and_a_systems_own_asterisks_are_text(gateway, upstream, flow, shop):
+def test_a_condition_never_compares_the_mask_and_a_systems_own_asterisks_are_text(gateway, upstream, flow):
     assert "is masked" in flow(ORDER, REFUND | {"when": "steps.order.card != 'visa'"})()["error_message"]
     upstream.on("/refund", {"receipt": "***Paid***"})
     gateway.apply(reachpoints=points(sensitive_fields=["iban"]))

@@ -83,8 +83,7 @@ def test_a_body_template_is_enough_for_a_search_query(gateway, upstream):
 
 
 def test_a_submission_that_fails_inside_a_200_is_a_rejection_with_its_reason(gateway, upstream, export):
-    system = {"name": "backend", "namespace": "crm", "url": upstream.url, "response": {"error_when": "body.code != 0"}}
-    gateway.apply(systems=[system])
+    gateway.backend(response={"error_when": "body.code != 0"})
     upstream.on("/exports", {"code": 4001, "data": {"title": "Payroll", "errorMsg": "余额不足"}})
     refused = export(**BY_ID)
     assert (refused.code, refused["error_message"].partition("It says: ")[2]) == ("UPSTREAM_REJECTED", "余额不足")

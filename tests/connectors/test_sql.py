@@ -287,7 +287,7 @@ def test_an_account_without_rights_is_denied(gateway, sql, shop):
 
 
 @only("sqlite")
-def test_a_stalled_database_delays_no_other_system(gateway, sql, shop, upstream):
+def test_a_stalled_database_delays_no_other_system(gateway, sql, shop):
     system(gateway, "db", "sql", url=shop.url, options={"pool_size": 1})
     system(gateway, "other", "sql", url=shop.url)
     point(gateway, "other.read", "other", {"statement": "select 1"})

@@ -18,14 +18,12 @@ from apps.catalogue import drafts
 from apps.catalogue.models import Review
 from apps.catalogue.switches import trip_circuit
 from apps.console.templatetags.console import page_of
-from apps.demo import loading, systems
 from apps.registry.models import Namespace, ReachPoint, System
 from apps.routing import lessons
 from tests.console.browser import CHROMIUM, PHONE, Tab
 from tests.support.client import Client
 from tests.support.live import PASSWORD
 from tests.support.upstream import drop
-from tests.support.waiting import free_port
 
 pytestmark = pytest.mark.services
 
@@ -228,11 +226,11 @@ def test_a_security_reviewer_searches_replays_and_revokes(gateway, visit, sign_i
 
 
 @pytest.fixture
-def demo(gateway, upstream):
+def demo(load_demo, gateway, upstream):
     """The demo after a day's work, with something in every tray. Gives the administrator's login."""
     gateway.apply(agents=[{"name": "bot"}], systems=[{"name": "backend", "namespace": "crm", "url": upstream.url}])
     User.objects.create(username="demo_admin", is_staff=True, is_superuser=True)
-    passwords = loading.load(systems.start(systems.application("token"), free_port()), "token")
+    passwords = load_demo()
     gateway.apply(namespaces=[{"name": "crm", "owners": ["demo_owner"]}, {"name": "shop", "owners": ["demo_owner"]}])
     support, assistant = (
         Client(gateway.url, keys.create_key(COMMAND_LINE, Agent.objects.get(name=name)), gateway.http)

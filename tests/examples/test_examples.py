@@ -11,7 +11,6 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from aiohttp import web
 from django.contrib.auth.models import User
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
@@ -22,7 +21,6 @@ from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import read_manifest
-from apps.demo import loading, systems
 from tests.support.client import Client as Caller
 from tests.support.waiting import eventually, free_port
 
@@ -35,11 +33,8 @@ def first_python_block(page):
 
 
 @pytest.fixture
-def demo(store, server, upstream, loop_thread, monkeypatch):
-    runner, port = web.AppRunner(systems.application("the-demo-token"), shutdown_timeout=0.01), free_port()
-    loop_thread.run(runner.setup())
-    loop_thread.run(web.TCPSite(runner, "127.0.0.1", port).start())
-    loading.load(f"http://127.0.0.1:{port}", "the-demo-token")
+def demo(load_demo, server, upstream, monkeypatch):
+    load_demo()
     variables = {
         "REACH_URL": server.url,
         "REACH_API_KEY": create_key(COMMAND_LINE, Agent.objects.get(name="support_bot")),
@@ -54,7 +49,6 @@ def demo(store, server, upstream, loop_thread, monkeypatch):
     server.start_gateway()
     yield Caller(server.url, variables["REACH_API_KEY"], server.http)
     server.stop_gateway()
-    loop_thread.run(runner.cleanup())
 
 
 @pytest.fixture

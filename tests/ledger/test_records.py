@@ -110,7 +110,7 @@ def test_one_bad_row_never_fails_its_batch(gateway):
 def test_secrets_and_sensitive_values_are_nowhere_in_the_clear(gateway, upstream, caplog):
     secret, address, diagnosis, password = "canary-SECRET-1", '12 "Canary" Lane', "canary-diagnosis", "canary-pw-1"
     auth = {"type": "bearer", "secret": secret}
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "auth": auth}])
+    gateway.backend(auth=auth)
     body = {
         "echo": f"Bearer {secret}",
         "case": {"Diagnosis": diagnosis},

@@ -1,7 +1,5 @@
 import asyncio
 import json
-import socket
-import threading
 
 import httpx2
 import pytest
@@ -91,7 +89,7 @@ def test_an_approval_is_followed_through_reach_status_by_its_own_user_only(gatew
     assert mine.call("reach_status", asked)["error_code"] == "APPROVAL_PENDING"
     assert other.call("reach_status", asked)["error_code"] == "NOT_FOUND"
     gateway.restart()  # Nothing of an MCP conversation lives in a worker.
-    gateway.person("boss", "administrator").post(f"approvals/{pending['call_id']}/approve")
+    gateway.approve(pending)
     assert mine.call("reach_status", {**asked, "wait": 20})["ok"] and len(upstream.requests) == 1
     assert gateway.records(pending)[0]["user"] == "张三"
 
@@ -187,21 +185,13 @@ def test_what_is_refused_before_any_message_is_read(gateway):
 
 
 def test_a_write_is_finished_and_recorded_when_its_client_leaves(gateway, upstream):
-    may_answer = threading.Event()
-
-    async def slowly(_):
-        await asyncio.to_thread(may_answer.wait, 20)
-        return {}
-
-    upstream.on("/thing", slowly)
+    release = upstream.hold("/thing", {})
     gateway.point("thing.make", "POST")
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "thing__make"}})
-    head = f"POST /mcp HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {gateway.key}\r\nContent-Length: {len(body)}"
-    with socket.create_connection(("127.0.0.1", int(gateway.url.rpartition(":")[2]))) as connection:
-        connection.sendall(f"{head}\r\n\r\n{body}".encode())
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "thing__make"}}
+    with gateway.hanging_up("/mcp", body):
         eventually(lambda: upstream.requests)
     gateway.get("/healthz")
-    may_answer.set()
+    release()
     assert eventually(Record.objects.filter(target="thing.make", kind="call", status="succeeded").count) == 1
 
 

@@ -6,7 +6,6 @@ from huggingface_hub import snapshot_download
 
 from apps.operations import doctor
 from tests.operations.support import stock
-from tests.support.processes import Install
 from tests.support.waiting import eventually, free_port
 
 
@@ -48,12 +47,11 @@ def small_model(folder):
 
 
 @pytest.mark.services
-def test_an_install_with_a_model_folder_asks_no_hub(upstream, tmp_path, request):
+def test_an_install_with_a_model_folder_asks_no_hub(sqlite_install, upstream, tmp_path):
     small_model(tmp_path / "model")
-    install = Install(tmp_path, REACH_DATABASE_URL="", REACH_REDIS_URL="")
-    request.addfinalizer(install.close)
-    hub = {name: "" for name in install.environment if name.startswith("HF_")}
-    install.environment = {name: value for name, value in install.environment.items() if name not in hub} | {
+    install = sqlite_install
+    install.environment = {name: value for name, value in install.environment.items() if not name.startswith("HF_")}
+    install.environment |= {
         "REACH_MODEL": str(tmp_path / "model"),
         "REACH_MODEL_CACHE": str(tmp_path / "cache"),
         "HF_HOME": str(tmp_path / "empty"),

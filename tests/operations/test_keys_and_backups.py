@@ -20,10 +20,9 @@ from apps.connectors import hosted
 from apps.console.signin import totp
 from apps.core import codec, crypto
 from apps.operations import rotation, stores
-from tests.operations.support import SECRET, run_together, stock, with_stored_secret
+from tests.operations.support import SECRET, stock, with_stored_secret
 from tests.signin.support import code_for
 from tests.support.live import declared
-from tests.support.processes import Install
 from tests.support.store import empty_store
 
 
@@ -54,7 +53,7 @@ def busy(gateway, upstream):
     li, root = gateway.person("li"), gateway.person("root", "administrator")
     hook = {"url": f"{upstream.url}/hook", "secret": "hook-secret"}
     gateway.apply(namespaces=[{"name": "crm", "owners": ["li"], "notify": [{"type": "webhook", **hook}]}])
-    with_stored_secret(gateway, upstream)
+    with_stored_secret(gateway)
     upstream.on("/list", list(range(3000)))
     cut = gateway.call(gateway.point("thing.list", path="/list"))
     gateway.point("thing.make", "POST", "/make", {"n": "integer"}, approval={"when": "params.n == 1"})
@@ -145,7 +144,7 @@ def test_a_rotation_changes_the_key_that_hosts_trust(use_keys, store):
 
 def test_keys_in_the_environment_are_rotated_by_the_operator(use_keys, gateway, upstream, settings):
     settings.REACH_MASTER_KEY_FILE = None
-    with_stored_secret(gateway, upstream)
+    with_stored_secret(gateway)
     with pytest.raises(CommandError, match="Put a new key in front"):
         run("masterkey", "rotate")
     use_keys(["n" * 40, *settings.REACH_MASTER_KEYS])
@@ -222,21 +221,18 @@ def test_a_restore_that_cannot_work_says_why_and_changes_nothing(store, use_keys
 
 
 @pytest.mark.services
-def test_a_move_from_sqlite_to_postgresql_and_a_rotation_there(install, upstream, tmp_path):
-    old = Install(tmp_path / "old", REACH_DATABASE_URL="", REACH_REDIS_URL="")
-    try:
-        known, server = stock(old, upstream), old.serve("--no-jobs")
-        system = {"namespace": "crm", "url": upstream.url, "auth": {"type": "bearer", "secret": SECRET}}
-        assert server.client(known.root_key).request("PUT", "systems/backend", json=system).is_success
-        pending = server.client(known.key).call("thing.make", {"n": 1}, user="张三")
-        assert "in use" in old.attempt("masterkey", "rotate").stderr
-        server.stop()
-        old.run("backup", file := tmp_path / "move.zip")
-    finally:
-        old.close()
+def test_a_move_from_sqlite_to_postgresql_and_a_rotation_there(sqlite_install, install, upstream, tmp_path):
+    old = sqlite_install
+    known, server = stock(old, upstream), old.serve("--no-jobs")
+    system = {"namespace": "crm", "url": upstream.url, "auth": {"type": "bearer", "secret": SECRET}}
+    assert server.client(known.root_key).request("PUT", "systems/backend", json=system).is_success
+    pending = server.client(known.key).call("thing.make", {"n": 1}, user="张三")
+    assert "in use" in old.attempt("masterkey", "rotate").stderr
+    server.stop()
+    old.run("backup", file := tmp_path / "move.zip")
     shutil.copy(old.folder / "home/master.key", install.folder / "home")
     assert install.environment["REACH_DATABASE_URL"].startswith("postgresql")
-    assert "ledger is intact" in run_together(install, ["restore", file, "--move"], ["masterkey", "rotate"])
+    assert "ledger is intact" in install.run_together(["restore", file, "--move"], ["masterkey", "rotate"])
     server = install.serve("--no-jobs")
     assert server.client(known.root_key).post(f"approvals/{pending['call_id']}/approve").http == 200
     assert server.client(known.key).wait(pending, user="张三")["ok"]

@@ -45,7 +45,7 @@ def test_past_the_most_series_calls_are_still_counted(gateway, monkeypatch):
 def test_a_waiting_call_shows_and_so_does_its_end(gateway):
     pending = gateway.call(gateway.point("waits.make", "POST", approval={"required": 1}))
     assert total(scrape(gateway.url), "reach_unsettled_calls", state="awaiting") == 1
-    gateway.person("root", "administrator").post(f"approvals/{pending['call_id']}/approve")
+    gateway.approve(pending)
     assert gateway.wait(pending)["ok"]
     seen = scrape(gateway.url)
     assert total(seen, "reach_resumed_calls_total", target="waits.make", status="succeeded") == 1

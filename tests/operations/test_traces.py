@@ -66,9 +66,9 @@ def test_a_call_and_its_context_join_the_callers_trace(gateway, upstream, export
     assert call.start_time_unix_nano < context.end_time_unix_nano < call.end_time_unix_nano
 
 
-def test_an_approved_call_goes_on_in_its_trace(gateway, upstream, exported):
+def test_an_approved_call_goes_on_in_its_trace(gateway, exported):
     pending = traced(gateway, gateway.point("thing.make", "POST", approval={"required": 1}))
-    gateway.person("root", "administrator").post(f"approvals/{pending['call_id']}/approve")
+    gateway.approve(pending)
     assert gateway.wait(pending)["ok"]
     asked, sent = exported()
     assert (sent.trace_id.hex(), sent.parent_span_id) == (TRACE, asked.span_id)
@@ -83,7 +83,7 @@ def test_the_callers_sampling_holds_and_a_call_alone_begins_a_trace(gateway, exp
 
 def test_spans_and_logs_hold_nothing_that_was_said(gateway, upstream, exported, caplog):
     caplog.set_level(logging.DEBUG, "apps")
-    with_stored_secret(gateway, upstream)
+    with_stored_secret(gateway)
     gateway.point(params={"note": "string"})
     said = {"intent": "canary", "meta": dict.fromkeys(("user", "session_id", "trace_id", "user_input"), "canary")}
     upstream.on("/thing", {"message": f"canary {SECRET}"}, 400)

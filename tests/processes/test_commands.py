@@ -7,7 +7,6 @@ import subprocess
 from pathlib import Path
 
 from reach_platform import cli
-from tests.support.processes import Install
 from tests.support.waiting import free_port
 
 
@@ -44,8 +43,8 @@ def test_the_demo_prints_a_line_that_works_and_the_ledger_has_the_call(install):
 
 
 def test_apply_prints_the_difference_and_export_applies_unchanged(install, stock):
-    key = stock(install)
-    assert re.fullmatch(r"ar_\w{48}", key)
+    stock(install)
+    assert re.fullmatch(r"ar_\w{48}", install.run("key", "create", "--agent", "bot"))
     file = install.folder / "export.yaml"
     file.write_text(install.run("export"))
     assert install.run("apply", file) == "No changes, 6 unchanged."
@@ -69,8 +68,8 @@ def test_the_bare_command_lists_its_own_commands_and_version(capsys, monkeypatch
     assert {"apply", "serve", "migrate", "flush"} - {line.split()[0] for line in rest if line} == {"flush"}
 
 
-def test_failures_name_their_cause(tmp_path):
-    install = Install(tmp_path, REACH_DATABASE_URL="", REACH_REDIS_URL="")
+def test_failures_name_their_cause(sqlite_install, tmp_path):
+    install = sqlite_install
     (tmp_path / "broken.yaml").write_text("systems:\n  - name: a\n   url: b\n")
     assert "broken.yaml, line 3" in failure(install.attempt("apply", tmp_path / "broken.yaml"))
     assert "no agent named ghost" in failure(install.attempt("key", "create", "--agent", "ghost"))
@@ -83,4 +82,3 @@ def test_failures_name_their_cause(tmp_path):
     server = install.serve("--no-jobs")
     assert "Cannot listen" in failure(install.attempt("serve", "--port", server.port))
     assert "already serves this store" in failure(install.attempt("serve", "--port", free_port()))
-    install.close()

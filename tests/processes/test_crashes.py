@@ -77,18 +77,19 @@ def test_a_thousand_writes_under_drops_timeouts_and_kills_have_no_duplicate(inst
 
 def test_an_approval_survives_a_crash_and_a_killed_job_runner_and_runs_once(install, upstream, stock, workers):
     people = ("wang", "zhao")
-    for name in people:
-        install.run("user", "create", name, "--role", "administrator")
     key = stock(install, declared("refund", "POST", "/refund", {"n": "integer"}, approval={}))
     install.environment["REACH_SECRET_HOOK"] = "hook-secret"
     webhook = {"url": f"{upstream.url}/done", "secret": "env:REACH_SECRET_HOOK"}
-    install.apply(agents=[{"name": "bot", "roles": ["all"], "namespaces": ["crm"], "webhook": webhook}])
+    then = [f"user create {name} --role administrator" for name in people]
+    then += [f"key create --user {name}" for name in people]
+    bot = {"name": "bot", "roles": ["all"], "namespaces": ["crm"], "webhook": webhook}
+    their_keys = install.apply(*then, agents=[bot])[-2:]
     server = install.serve("--no-jobs")
     pending = [server.client(key).call("refund", {"n": number}) for number in range(10)]
     server.kill()
 
     server = install.serve(*workers)
-    approvers = [server.client(install.run("key", "create", "--user", name)) for name in people]
+    approvers = [server.client(theirs) for theirs in their_keys]
     runners = [pid for pid, command in server.children().items() if command.endswith(" jobs")]
     assert len(runners) == 1, server.output
     os.kill(runners[0], signal.SIGKILL)

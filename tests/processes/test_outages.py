@@ -65,12 +65,14 @@ LIMITED = declared(
 
 @pytest.fixture
 def cluster(tmp_path):
-    with Postgres() as postgres, Redis() as redis:
-        install = Install(tmp_path, REACH_DATABASE_URL=postgres.url, REACH_REDIS_URL=redis.url)
+    with (
+        Postgres() as postgres,
+        Redis() as redis,
+        Install(tmp_path, REACH_DATABASE_URL=postgres.url, REACH_REDIS_URL=redis.url) as install,
+    ):
         assert "agent-reach migrate" in install.attempt("export").stderr
         install.run("migrate")
         yield install, postgres, redis
-        install.close()
 
 
 @pytest.mark.services
@@ -139,8 +141,8 @@ def test_workers_share_limits_caps_and_breakers(install, upstream, stock):
 
 
 @pytest.mark.services  # It needs Linux's prlimit.
-def test_a_full_store_refuses_calls_and_recovers(tmp_path, upstream, stock):
-    install = Install(tmp_path, REACH_DATABASE_URL="", REACH_REDIS_URL="")
+def test_a_full_store_refuses_calls_and_recovers(sqlite_install, upstream, stock):
+    install = sqlite_install
     key = stock(install, LIMITED)
     server = install.serve("--no-jobs")
     traffic = Traffic([server.client(key)])
@@ -153,4 +155,3 @@ def test_a_full_store_refuses_calls_and_recovers(tmp_path, upstream, stock):
     resource.prlimit(server.popen.pid, resource.RLIMIT_FSIZE, unlimited)
     traffic.recovers()
     traffic.check(install, upstream)
-    install.close()

@@ -114,7 +114,7 @@ def test_a_worker_never_imports_torch(model):
     assert done.stdout == "{'onnxruntime'}\n", done.stderr
 
 
-def test_a_model_that_cannot_be_loaded_is_reported_and_leaves_nothing_behind(routing, settings, tmp_path, caplog):
+def test_a_model_that_cannot_be_loaded_is_reported_and_leaves_nothing_behind(settings, tmp_path, caplog):
     (tmp_path / "empty").mkdir()
     settings.REACH_MODEL, settings.REACH_MODEL_CACHE = str(tmp_path / "empty"), tmp_path / "cache"
     with pytest.raises(RouterUnavailable, match="cannot be loaded"):

@@ -30,7 +30,7 @@ def command(tmp_path, verb, rows, *options, encoding="utf-8"):
     return out.getvalue()
 
 
-def test_intents_through_the_pipeline(shop, upstream):
+def test_intents_through_the_pipeline(shop):
     answer = shop.reach({"intent": "我的快递到哪了", "params": {"order_id": "SO-1"}})
     assert (answer["target"], answer["data"]) == ("shipment.track", {"done": True})
     assert routed(shop, "what's the weather") == "NO_MATCH"

@@ -162,11 +162,11 @@ def test_discovery_pages_revalidates_and_checks_the_agent(gateway, monkeypatch):
         ReachClient(gateway.url, "wrong").discover_tools("a query")
 
 
-def test_waiting_for_an_approval(gateway, upstream, client):
+def test_waiting_for_an_approval(gateway, client):
     gateway.point("order.refund", "POST", approval={})
     pending = client.call("order.refund", user="u1")
     assert client.wait(pending, timeout=0.1).error_code == "APPROVAL_PENDING" and "calls/" not in pending.text
-    gateway.person("boss", "administrator").post(f"approvals/{pending.call_id}/approve")
+    gateway.approve(pending.envelope)
     assert client.wait(pending).data == {"done": True}
     assert client.wait(pending.call_id, user="u1").ok and client.wait(pending.call_id).error_code == "NOT_FOUND"
 

@@ -175,14 +175,6 @@ def test_an_incompatible_host_is_shown_with_the_reason(gateway, client, start, m
     assert "protocol 0" in problem() and gateway.tools() == []
 
 
-def test_a_restart_leaves_a_point_in_shadow_mode(gateway, client, start):
-    host = start(offered(lambda params, ctx: 3))
-    gateway.apply(reachpoints=[{**registry.ReachPoint.objects.get().as_entry(), "status": "shadow"}])
-    host.stop()
-    host.start()
-    assert client.call("stock.query").error_code == "SHADOWED"
-
-
 def test_agents_that_hand_work_back_and_forth_stop_at_the_fourth_hop(gateway, client, start, connections):
     other = ReachClient(gateway.url, gateway.agent("finance").key, http_client=connections)
 
@@ -199,14 +191,9 @@ def test_agents_that_hand_work_back_and_forth_stop_at_the_fourth_hop(gateway, cl
     assert set(Record.objects.filter(kind="call").values_list("trace_id", flat=True)) == {result.trace_id}
 
 
-class TestKit(testing.HttpKit):
-    connector = HostedConnector
-    point = {"endpoint": {}}
-    reply = expected = {"left": 3}
-
-
-def test_a_restart_keeps_a_point_in_shadow_whatever_its_code_says(gateway, client, start):
-    function = offered(lambda params, ctx: "done", status="active")
+@pytest.mark.parametrize("said", [{}, {"status": "active"}], ids=["nothing", "active"])
+def test_a_restart_keeps_a_point_in_shadow_whatever_its_code_says(gateway, client, start, said):
+    function = offered(lambda params, ctx: "done", **said)
     start(function).stop()
     gateway.apply(reachpoints=[registry.ReachPoint.objects.get().as_entry() | {"status": "shadow"}])
     start(function)
@@ -223,3 +210,9 @@ def test_a_restart_revives_nothing_that_was_archived(gateway, client, start):
     apply(COMMAND_LINE, [Entry("reachpoints", "stock.count"), Entry("systems", "warehouse")])
     with pytest.raises(ReachError, match="is archived"):
         start(*functions)
+
+
+class TestKit(testing.HttpKit):
+    connector = HostedConnector
+    point = {"endpoint": {}}
+    reply = expected = {"left": 3}

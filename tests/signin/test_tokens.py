@@ -92,7 +92,7 @@ def test_a_waiting_call_stays_verified_while_its_client_is_listed(gateway, issue
     pending = issuer.client().call("thing.make")
     assert "it" in pending["context"]
     gateway.agent("bot", jwt_clients=["desk", "phone"] if still_listed else ["phone"])
-    gateway.person("root", "administrator").post(f"approvals/{pending['call_id']}/approve")
+    gateway.approve(pending)
     assert issuer.client(client_id="phone").wait(pending).code == (None if still_listed else "PERMISSION_DENIED")
     assert issuer.client().call("thing.get")["ok"] is still_listed
 

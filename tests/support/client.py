@@ -1,5 +1,9 @@
 """Talks to a gateway as its users do."""
 
+import json
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+
 import httpx
 
 
@@ -30,6 +34,14 @@ class Client:
 
     def post(self, path, body=None, **options):
         return Answer(self.request("POST", path, json={} if body is None else body, **options))
+
+    @contextmanager
+    def hanging_up(self, path, body, headers=None):
+        """Posts on a connection of its own, which is closed unread at the end of the block."""
+        headers = {"Authorization": f"Bearer {self.key}", **(headers or {})}
+        with closing(HTTPConnection(self.url.removeprefix("http://"))) as connection:
+            connection.request("POST", path, json.dumps(body), headers)
+            yield
 
     def reach(self, body, key=None):
         return self.post("reach", body, headers={"Idempotency-Key": key} if key else None)

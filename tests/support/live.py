@@ -72,17 +72,16 @@ class Live(Client):
 
     def __init__(self, server, upstream):
         super().__init__(server.url, None, server.http)
-        self.server = server
-        self.apply(
-            namespaces=[{"name": "crm"}],
-            systems=[{"name": "backend", "namespace": "crm", "url": upstream.url}],
-            roles=[{"name": "all", "grants": [{"target": "*", "actions": ["read", "write", "execute"]}]}],
-            agents=[{"name": "bot", "roles": ["all"], "namespaces": ["crm"]}],
-        )
+        self.server, self._upstream = server, upstream
+        self.apply(**crm(upstream))
         self.key = keys.create_key(COMMAND_LINE, Agent.objects.get(name="bot"))
 
     def apply(self, actor=COMMAND_LINE, **manifest):
         return apply(actor, entries_of(manifest), typed_secrets=True)
+
+    def backend(self, **declaration):
+        """Declares the system `backend` anew."""
+        self.apply(systems=crm(self._upstream, **declaration)["systems"])
 
     def point(self, name="thing.get", method="GET", path="/thing", params=None, **declaration):
         """Publishes an HTTP point. `params` maps each name to its schema or its type."""
@@ -97,6 +96,11 @@ class Live(Client):
         """A client with that person's key; its `actor` and `user` are the person."""
         user = User.objects.filter(username=name).first() or create_person(COMMAND_LINE, name, role, PASSWORD, email)
         return Person(self.url, keys.create_key(COMMAND_LINE, user), self.http, user)
+
+    def approve(self, pending):
+        """As the administrator `boss`."""
+        decided = self.person("boss", "administrator").post(f"approvals/{pending['call_id']}/approve")
+        assert decided.http == 200, decided
 
     def records(self, answer):
         return [record.as_document() for record in Record.objects.filter(call_id=answer["call_id"]).order_by("id")]
@@ -114,6 +118,16 @@ class Person(Client):
     @property
     def actor(self):
         return Actor(User.objects.get(pk=self.user.pk))
+
+
+def crm(upstream, **backend):
+    """The manifest that most tests begin with."""
+    return {
+        "namespaces": [{"name": "crm"}],
+        "systems": [{"name": "backend", "namespace": "crm", "url": upstream.url, **backend}],
+        "roles": [{"name": "all", "grants": [{"target": "*", "actions": ["read", "write", "execute"]}]}],
+        "agents": [{"name": "bot", "roles": ["all"], "namespaces": ["crm"]}],
+    }
 
 
 def declared(name="thing.get", method="GET", path="/thing", params=None, **declaration):

@@ -38,6 +38,16 @@ class Install:
             self.environment["REACH_DATABASE_URL"] = urlsplit(POSTGRES_URL)._replace(path=f"/{self._database}").geturl()
             self.run("migrate")
 
+    @classmethod
+    def on_sqlite(cls, folder):
+        return cls(folder, REACH_DATABASE_URL="", REACH_REDIS_URL="")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
     @property
     def can_share(self):
         return bool(self.environment["REACH_DATABASE_URL"] and self.environment["REACH_REDIS_URL"])
@@ -55,10 +65,18 @@ class Install:
         assert result.returncode == 0, result.stderr
         return result.stdout.strip()
 
-    def apply(self, **manifest):
+    def run_together(self, *commands):
+        """In one process, since starting one takes longer than most commands."""
+        lists = [list(map(str, command)) for command in commands]
+        script = f"from django.core.management import call_command\nfor each in {lists}: call_command(*each)"
+        return self.run("shell", "--no-imports", "--command", script)
+
+    def apply(self, *then, **manifest):
+        """`then` are commands that print a line each, such as `key create`. Returns those lines."""
         path = self.folder / "manifest.json"
         path.write_text(json.dumps(manifest))
-        return self.run("apply", path)
+        lines = self.run_together(["apply", path], *map(str.split, then)).splitlines()
+        return lines[len(lines) - len(then) :]
 
     def ledger(self):
         return [json.loads(line) for line in self.run("audit", "export").split("\n")]

@@ -1,5 +1,6 @@
 """A real HTTP server on loopback that plays a company's system and remembers what reached it."""
 
+import asyncio
 import inspect
 import json
 from dataclasses import dataclass
@@ -37,6 +38,17 @@ class Upstream:
             self._routes[path] = lambda _: web.Response(status=status, **options)
         else:
             self._routes[path] = lambda _: web.json_response(reply, status=status, **options)
+
+    def hold(self, path, reply):
+        """Answers only once the returned function has been called."""
+        released = asyncio.Event()
+
+        async def held(_):
+            await released.wait()
+            return reply
+
+        self.on(path, held)
+        return lambda: self._thread.loop.call_soon_threadsafe(released.set)
 
     def count(self, path):
         return sum(seen.path == path for seen in self.requests)

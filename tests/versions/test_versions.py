@@ -66,8 +66,8 @@ def test_a_version_that_tightens_retires_the_older_ones_at_once(gateway, before,
     assert [ask(1), ask(2), ask(3)] == ["VERSION_RETIRED", "VERSION_RETIRED", None]
 
 
-def test_falling_back_on_the_systems_narrower_fields_tightens_too(gateway, upstream):
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "response": {"fields": ["a"]}}])
+def test_falling_back_on_the_systems_narrower_fields_tightens_too(gateway):
+    gateway.backend(response={"fields": ["a"]})
     gateway.point(response={"fields": ["a", "salary"]})
     gateway.point()
     assert gateway.call("thing.get", version=1).code == "VERSION_RETIRED"
@@ -117,5 +117,5 @@ def test_an_approved_call_runs_in_its_own_version_unless_that_was_retired(gatewa
     gateway.point("thing.make", "POST", "/v1", approval={})
     pending = gateway.call("thing.make")
     gateway.point("thing.make", "POST", "/v2", approval={}, **change)
-    gateway.person("boss", "administrator").post(f"approvals/{pending['call_id']}/approve")
+    gateway.approve(pending)
     assert (gateway.wait(pending).code, [seen.path for seen in upstream.requests]) == (code, sent)

@@ -206,9 +206,7 @@ MEANWHILE = {
     "SHADOWED": lambda gateway, _: gateway.agent("bot", mode="shadow"),
     "TOOL_NOT_FOUND": lambda gateway, _: declare(gateway, status="draft"),
     "VERSION_RETIRED stricter": lambda gateway, _: declare(gateway, approval={"required": 2}),
-    "VERSION_RETIRED address": lambda gateway, url: gateway.apply(
-        systems=[{"name": "backend", "namespace": "crm", "url": f"{url}/v2"}]
-    ),
+    "VERSION_RETIRED address": lambda gateway, url: gateway.backend(url=f"{url}/v2"),
 }
 
 

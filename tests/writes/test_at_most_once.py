@@ -1,9 +1,6 @@
 """Counted at the backend."""
 
 import asyncio
-import json
-import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,18 +28,6 @@ def create(gateway, upstream):
 
 def declare(gateway, method="POST", **declaration):
     gateway.point("ticket.create", method, "/tickets", {"subject": {}}, **declaration)
-
-
-def held(upstream, path="/tickets"):
-    """The backend answers only once the returned event is set."""
-    release = threading.Event()
-
-    async def reply(_):
-        await asyncio.to_thread(release.wait, 30)
-        return {"id": 1}
-
-    upstream.on(path, reply)
-    return release
 
 
 def age(seconds):
@@ -80,11 +65,11 @@ def test_a_key_lasts_a_day(create):
 
 @pytest.mark.parametrize("key", ["k", None])
 def test_while_the_first_runs_the_others_are_in_progress(create, upstream, key):
-    release = held(upstream)
+    release = upstream.hold("/tickets", {"id": 1})
     with ThreadPoolExecutor(20) as pool:
         futures = [pool.submit(create, key=key, user="u") for _ in range(20)]
         eventually(lambda: sum(future.done() for future in futures) == 19)
-        release.set()
+        release()
     assert sorted(str(future.result().code) for future in futures) == ["IN_PROGRESS"] * 19 + ["None"]
     assert len(upstream.requests) == 1
 
@@ -242,25 +227,23 @@ def test_an_unknown_outcome_holds_until_its_owner_settles_it(create, gateway, up
 
 
 def test_a_disconnect_does_not_abandon_a_write(create, gateway, upstream):
-    release, body = held(upstream), json.dumps({"target": "ticket.create", "params": {"subject": "broken"}})
-    head = f"POST /api/v1/reach HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {gateway.key}\r\nIdempotency-Key: k\r\n"
-    with socket.create_connection(("127.0.0.1", int(gateway.url.rpartition(":")[2]))) as caller:
-        caller.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+    release, body = upstream.hold("/tickets", {"id": 1}), {"target": "ticket.create", "params": {"subject": "broken"}}
+    with gateway.hanging_up("/api/v1/reach", body, {"Idempotency-Key": "k"}):
         eventually(lambda: upstream.requests)
     time.sleep(0.1)
-    release.set()
+    release()
     assert eventually(lambda: create(key="k").get("data")) == {"id": 1}
     assert len(upstream.requests) == 1
 
 
 def test_an_overdue_write_becomes_unknown_and_a_late_answer_still_counts(create, gateway, upstream):
-    release = held(upstream)
+    release = upstream.hold("/tickets", {"id": 1})
     with ThreadPoolExecutor() as pool:
         first = pool.submit(create, key="k")
         eventually(lambda: upstream.requests)
         Call.objects.update(wake_at=0)
         eventually(lambda: create(key="k").code == "OUTCOME_UNKNOWN")
-        release.set()
+        release()
     assert first.result()["ok"] and create(key="k")["ok"]
     assert len(upstream.requests) == 1
 
@@ -286,12 +269,12 @@ def test_a_write_that_was_accepted_with_a_303_never_counts_as_failed(create, gat
 
 
 def test_a_write_in_flight_holds_up_its_twin_from_another_session(create, upstream):
-    release = held(upstream)
+    release = upstream.hold("/tickets", {"id": 1})
     with ThreadPoolExecutor() as pool:
         first = pool.submit(create, session_id="s1")
         eventually(lambda: upstream.requests)
         twin = create(session_id="s2")
-        release.set()
+        release()
     assert (twin.code, first.result()["call_id"] in str(twin)) == ("IN_PROGRESS", False)
     assert create(session_id="s2")["ok"]
 

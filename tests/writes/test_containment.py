@@ -89,7 +89,7 @@ def test_a_person_trips_and_resets_it_and_it_survives_a_restart(gateway):
 
 
 def test_an_unhealthy_system_leaves_discovery_and_returns_by_itself(gateway, upstream):
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "health": {"path": "/health"}}])
+    gateway.backend(health={"path": "/health"})
     gateway.point()
     upstream.on("/health", {}, status=503)
     check_health()
@@ -117,10 +117,10 @@ def test_systems_that_are_down_or_lack_their_secret_harm_no_other(gateway):
     ]
 
 
-def test_a_hanging_system_fills_only_its_own_slots(gateway, upstream, loop_thread, monkeypatch):
+def test_a_hanging_system_fills_only_its_own_slots(gateway, loop_thread, monkeypatch):
     monkeypatch.setattr(slots, "LONGEST_WAIT_S", 0.05)
-    sick, release = Upstream(loop_thread), asyncio.Event()
-    sick.on("/thing", lambda _: release.wait())
+    sick = Upstream(loop_thread)
+    release = sick.hold("/thing", {})
     gateway.apply(systems=[{"name": "sick", "namespace": "crm", "url": sick.url, "limits": {"concurrency": 2}}])
     gateway.point("sick.make", "POST", system="sick", idempotent=True)
     gateway.point()
@@ -130,13 +130,13 @@ def test_a_hanging_system_fills_only_its_own_slots(gateway, upstream, loop_threa
         turned_away = gateway.call("sick.make", key="k")
         assert (turned_away.http, turned_away.code, turned_away["retryable"]) == (503, "OVERLOADED", True)
         assert (gateway.call("thing.get")["ok"], len(gateway.tools())) == (True, 2)
-        loop_thread.loop.call_soon_threadsafe(release.set)
+        release()
     assert [future.result()["ok"] for future in stuck] + [gateway.call("sick.make", key="k")["ok"]] == [True] * 3
     sick.stop()
 
 
 def test_a_call_waits_briefly_for_a_slot(gateway, upstream):
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "limits": {"concurrency": 1}}])
+    gateway.backend(limits={"concurrency": 1})
     upstream.on("/thing", lambda _: asyncio.sleep(0.03, {}))
     gateway.point()
     with ThreadPoolExecutor() as pool:
@@ -158,9 +158,9 @@ def test_overload_gets_a_quick_refusal(gateway, upstream, settings):
         ("system", "rate", ""),
     ],
 )
-def test_rate_limits(gateway, upstream, holder, key, still_allowed):
+def test_rate_limits(gateway, holder, key, still_allowed):
     limits = {name: {key: "2/minute"} if name == holder else {} for name in ("agent", "point", "system")}
-    gateway.apply(systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "limits": limits["system"]}])
+    gateway.backend(limits=limits["system"])
     gateway.agent("bot", limits=limits["agent"])
     gateway.point(limits=limits["point"])
     gateway.point("other.get")
@@ -209,16 +209,14 @@ def test_per_session(gateway):
     ("switch", "reads"),
     [("agents/bot", False), ("systems/backend", False), ("reachpoints/thing.make", True), ("writes", True)],
 )
-def test_kill_switches_hold_through_apply(gateway, upstream, switch, reads):
+def test_kill_switches_hold_through_apply(gateway, switch, reads):
     security = gateway.person("sec", "security")
     gateway.point()
     gateway.point("thing.make", "POST")
     assert security.post(f"{switch}/switch", {"on": False}).http == 200
     gateway.agent("bot", description="Applied again.")
     gateway.point("thing.make", "POST", description="Applied again.")
-    gateway.apply(
-        systems=[{"name": "backend", "namespace": "crm", "url": upstream.url, "description": "Applied again."}]
-    )
+    gateway.backend(description="Applied again.")
     assert (gateway.call("thing.make").code, gateway.call("thing.make", key="k").code) == ("DISABLED", "DISABLED")
     assert (gateway.call("thing.get")["ok"], "thing.make" in str(gateway.get("discover"))) == (reads, False)
     security.post(f"{switch}/switch", {"on": True})
