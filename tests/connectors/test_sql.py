@@ -196,7 +196,8 @@ def test_a_number_inside_json_keeps_its_digits(sql):
 
 @only("postgresql")
 def test_a_read_stays_read_only_when_its_parameter_is_typed_anew(sql, shop):
-    assert sql("update orders set customer = concat(:who, '') returning id", {"who": "string"})(who="x").code
+    refused = sql("update orders set customer = concat(:who, '') returning id", {"who": "string"})(who="x")
+    assert refused.code == "UPSTREAM_REJECTED" and "action: write" in refused["error_message"]
     assert shop.run("select count(*) from orders where customer = 'x'") == [(0,)]
 
 
@@ -386,15 +387,16 @@ def test_quotes_and_comments_hold_no_parameters(dialect, source, text):
     assert (read.faults, read.render({"a": 1}).text, read.render({"a": 1}).values) == ([], text, [1])
 
 
-@pytest.mark.parametrize("user", ["2f3a9c2e-7b41", "2" + "x" * 300, "2😀", "2b..."])
-def test_a_text_that_begins_with_a_number_is_not_that_number(gateway, sql, shop, user):
+@pytest.mark.parametrize("user", ["2f3a9c2e-7b41", pytest.param("2" + "x" * 300, id="long"), "2😀", "2b..."])
+def test_a_text_that_begins_with_a_number_is_not_that_number(sql, shop, user):
     for statement, action in [
         ("select id from orders where id >= :me", "read"),
         ("delete from orders where id = :me", "write"),
     ]:
-        sql(statement, endpoint={"max_rows": 1}, bind={"sql.me": "meta.user"}, action=action)
-        answer = gateway.call("db.run", user=user)
-        assert answer.get("data") in (None, [], [{"rows_affected": 0}]), answer
+        answer = sql(statement, {"user": "string"}, {"max_rows": 1}, bind={"sql.me": "params.user"}, action=action)(
+            user=user
+        )
+        assert answer.code == "UPSTREAM_REJECTED" or answer.get("data") in ([], [{"rows_affected": 0}]), answer
     assert shop.ids() == [1, 2, 3]
 
 

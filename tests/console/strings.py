@@ -41,7 +41,3 @@ def in_connectors():
     for spec in (Auth, *(spec for connector in connectors for spec in (connector.Endpoint, connector.Options))):
         list(slots_for(shape_of(spec), ("key",), lambda text: said.append(text) or text))
     return [*said, *(connector.label for connector in connectors)]
-
-
-def wanted():
-    return list(dict.fromkeys([*in_code(), *in_templates(), *in_connectors()]))

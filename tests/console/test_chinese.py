@@ -4,6 +4,7 @@ import ast
 import gettext
 import re
 
+import pytest
 from django.utils import translation
 from django.utils.translation import trans_real
 
@@ -13,10 +14,13 @@ FOLDER = strings.ROOT / "apps/console/locale/zh_Hans/LC_MESSAGES"
 PLACEHOLDER = re.compile(r"%\(\w+\)[sd]")
 
 
-def test_no_text_is_left_in_english():
+@pytest.mark.parametrize("source", [strings.in_code, strings.in_templates, strings.in_connectors])
+def test_no_text_is_left_in_english(source):
     with translation.override("zh-hans"):
         known = {key if isinstance(key, str) else key[0] for key in trans_real.catalog()._catalog.keys()}  # noqa: SIM118
-    assert [text for text in strings.wanted() if text not in known] == []
+    wanted = set(source())
+    assert wanted
+    assert sorted(wanted - known) == []
 
 
 def test_the_compiled_translations_are_the_written_ones_and_keep_their_placeholders():

@@ -63,7 +63,8 @@ def test_saving_an_untouched_form_changes_nothing(store):
     points = {row.system.protocol: row for row in ReachPoint.objects.select_related("system")}
     others = (model.objects.last() for model in (Namespace, Role, Agent, Policy))
     for row in (*points.values(), *(row.system for row in points.values()), *others):
-        assert "Nothing was saved" not in root.open(row).press("_save").text
+        saved = root.open(row).press("_save")
+        assert (saved.status, "Nothing was saved" in saved.text) == (200, False), row
     assert export(COMMAND_LINE) == before
     assert not ReachPoint.objects.filter(draft__isnull=False)
 

@@ -35,7 +35,8 @@ def test_no_routing_page_carries_the_whole_catalogue(gateway, visit):
     refuse("unclear", "thing.get")
     li = visit("li")
     for page in ("", "learned/", "unmatched/", "compare/"):
-        assert "other.get" not in li.get(f"/admin/routing/{page}").html
+        shown = li.get(f"/admin/routing/{page}")
+        assert (shown.status, "other.get" in shown.html) == (200, False), page
     assert 'hx-get="/admin/why/points/"' in li.get("/admin/routing/unmatched/").html
 
 

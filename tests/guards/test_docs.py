@@ -52,4 +52,5 @@ def test_every_page_error_code_and_setting_is_listed():
     assert [code for code in Code if f"| `{code}` | {code.http} | {code.status} |" not in api] == []
     source = "".join(file.read_text() for file in ROOT.glob("reach_platform/*.py"))
     read = set(re.findall(r'"(REACH_[A-Z_]+)"', source)) - {"REACH_LOCAL_URL"}
+    assert "REACH_HOME" in read
     assert sorted(name for name in read if f"`{name}`" not in settings) == []

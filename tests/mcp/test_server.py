@@ -201,7 +201,10 @@ def test_a_picture_is_shown_if_models_can_see_its_kind(gateway, upstream, mcp, m
     gateway.point()
     answer = mcp.call("thing__get")
     assert [block["type"] for block in answer.content] == kinds
-    assert answer.content[-1].get("data") == "iVBORw==" or "detail_url" in answer.told
+    if "image" in kinds:
+        assert answer.content[-1]["data"] == "iVBORw=="
+    else:
+        assert gateway.request("GET", answer.told["detail_url"]).content == b"\x89PNG"
 
 
 def test_reach_call_takes_the_extra_arguments_of_any_write(gateway):

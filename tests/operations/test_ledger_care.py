@@ -9,7 +9,6 @@ from apps.audit.chain import CHANGES, Entry, Link, append, now_us
 from apps.audit.changes import journal
 from apps.audit.models import Duty, Kind, Record
 from apps.audit.verification import make_checkpoint, verify, witness
-from apps.gateway.webhooks import signature
 from apps.operations.tasks import prune_ledger, ship_ledger
 
 DAY_US = 86_400 * 10**6
@@ -96,9 +95,7 @@ def test_every_record_is_shipped_once_and_signed(gateway, upstream, siem, settin
         siem()
         gateway.restart()
     assert sorted(record["mac"] for record in siem()) == sorted(Record.objects.values_list("mac", flat=True))
-    headers = upstream.last.headers
-    signed = signature("shared", headers["webhook-id"], headers["webhook-timestamp"], upstream.last.body)
-    assert (headers["webhook-signature"], headers["Authorization"]) == (signed, "Splunk token")
+    assert (upstream.last.is_signed_with(b"shared"), upstream.last.headers["Authorization"]) == (True, "Splunk token")
     assert shipping.lag_s() == 0
 
 

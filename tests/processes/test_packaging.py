@@ -44,5 +44,5 @@ def test_an_installed_gateway_serves_the_demo_and_the_console(install, tmp_path,
             "next": "/admin/inbox/",
         }
         page = browser.post("/admin/login/", data={**form, "csrfmiddlewaretoken": browser.cookies["csrftoken"]})
-        assert (page.url.path, "收件箱" in page.text or "待办" in page.text) == ("/admin/inbox/", True)
+        assert (page.url.path, "待办" in page.text) == ("/admin/inbox/", True)
         assert {browser.get(path).status_code for path in re.findall(r'"(/static/[^"]+)"', page.text)} == {200}

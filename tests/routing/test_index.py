@@ -2,7 +2,6 @@ import asyncio
 import subprocess
 import sys
 import threading
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -125,9 +124,8 @@ def test_a_model_that_cannot_be_loaded_is_reported_and_leaves_nothing_behind(set
 
 def test_the_exporter_ends_when_its_parent_lets_go(tmp_path, settings):
     command = [sys.executable, "-P", Path(encoder.__file__).with_name("export.py"), settings.DEFAULT_MODEL, tmp_path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
-        time.sleep(0.1)
-    assert child.returncode == 1
+    ended = subprocess.run(command, input="", capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (1, "")  # A crash has the same status, and a traceback.
     assert list(tmp_path.iterdir()) == []
 
 

@@ -131,7 +131,7 @@ def test_a_stopped_host_finishes_its_calls_and_is_shown_as_stopped(gateway, clie
     host = start(function)
     with ThreadPoolExecutor() as threads:
         running = threads.submit(client.call, "stock.query")
-        began.wait(20)
+        assert began.wait(20)
         threads.submit(host.stop)
         eventually(lambda: problem() == "Its host was stopped.")
         may_end.set()

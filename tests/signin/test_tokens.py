@@ -1,6 +1,7 @@
 """Agents that sign in with a JWT, and the user that it vouches for."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -9,7 +10,6 @@ from apps.core.errors import Invalid
 from apps.gateway import tokens
 from tests.signin.issuer import PUBLIC
 from tests.support.client import Client
-from tests.support.waiting import eventually
 
 
 def test_a_token_signs_in_as_the_agent_that_lists_its_client(gateway, upstream, issuer):
@@ -113,10 +113,13 @@ def test_the_providers_keys_may_change_and_it_may_be_away(gateway, upstream, iss
 
 
 def test_a_remembered_token_still_expires(issuer, monkeypatch):
+    monkeypatch.setattr(tokens, "LEEWAY_S", 600)
+    late = issuer.client(exp=int(time.time()) - 10)
+    assert late.get("calls").http == 200
     monkeypatch.setattr(tokens, "LEEWAY_S", 0)
-    brief = issuer.client(exp=int(time.time()) + 2)
-    brief.get("calls")
-    eventually(lambda: "expired" in brief.get("calls").get("error_message", ""), every=0.2)
+    assert late.get("calls").http == 200, "Only a remembered token passes now."
+    monkeypatch.setattr(tokens, "time", SimpleNamespace(time=lambda: time.time() + 600, monotonic=time.monotonic))
+    assert "expired" in late.get("calls")["error_message"]
 
 
 def test_an_mcp_client_is_led_to_the_provider(gateway, issuer, settings):

@@ -1,8 +1,10 @@
 """A real HTTP server on loopback that plays a company's system and remembers what reached it."""
 
 import asyncio
+import hmac
 import inspect
 import json
+from base64 import b64encode
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -20,6 +22,11 @@ class Seen:
     @property
     def json(self):
         return json.loads(self.body)
+
+    def is_signed_with(self, secret):
+        """By the Standard Webhooks scheme, apart from the product's own code."""
+        text = f"{self.headers['webhook-id']}.{self.headers['webhook-timestamp']}.".encode() + self.body
+        return self.headers["webhook-signature"] == f"v1,{b64encode(hmac.digest(secret, text, 'sha256')).decode()}"
 
 
 class Upstream:

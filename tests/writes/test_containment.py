@@ -185,6 +185,7 @@ def test_a_refused_call_uses_up_no_other_limit_and_a_window_slides(gateway):
     gateway.point(limits={"rate": "1/second"})
     assert gateway.call("thing.get")["ok"]
     eventually(lambda: gateway.call("thing.get")["ok"], every=0.1)
+    assert gateway.call(gateway.point("other.get")).code == "RATE_LIMITED", "The two that were served did count."
 
 
 def test_the_loop_guard(gateway):

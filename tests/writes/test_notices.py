@@ -1,7 +1,3 @@
-import base64
-import hashlib
-import hmac
-
 import pytest
 from aiosmtpd.controller import Controller
 from apprise.plugins import dingtalk, feishu, slack, wecombot
@@ -23,14 +19,6 @@ def ask(gateway, *channels):
     return wang, pending
 
 
-def is_signed(seen, secret):
-    text = f"{seen.headers['webhook-id']}.{seen.headers['webhook-timestamp']}.".encode() + seen.body
-    return (
-        seen.headers["webhook-signature"]
-        == f"v1,{base64.b64encode(hmac.digest(secret, text, hashlib.sha256)).decode()}"
-    )
-
-
 def test_a_webhook_is_signed_holds_no_parameters_and_is_tried_until_it_arrives(gateway, upstream):
     upstream.on("/hook", {}, status=500)
     _, pending = ask(gateway, {"type": "webhook", "url": f"{upstream.url}/hook", "secret": "hook-secret"})
@@ -39,7 +27,7 @@ def test_a_webhook_is_signed_holds_no_parameters_and_is_tried_until_it_arrives(g
     Notice.objects.update(due_at=timezone.now())
     deliver_notices()
     assert (upstream.last.json["event"], upstream.last.json["call_id"]) == ("approval.requested", pending["call_id"])
-    assert (is_signed(upstream.last, b"hook-secret"), b"private" in upstream.last.body) == (True, False)
+    assert (upstream.last.is_signed_with(b"hook-secret"), b"private" in upstream.last.body) == (True, False)
     assert (len({seen.headers["webhook-id"] for seen in upstream.requests}), Notice.objects.count()) == (1, 0)
 
 
@@ -50,7 +38,11 @@ def test_the_agent_takes_a_signed_completion_webhook(gateway, upstream, verb, st
     wang.post(f"approvals/{pending['call_id']}/{verb}")
     final = gateway.wait(pending)
     deliver_notices()
-    assert (upstream.last.path, final["status"], is_signed(upstream.last, b"agent-secret")) == ("/done", status, True)
+    assert (upstream.last.path, final["status"], upstream.last.is_signed_with(b"agent-secret")) == (
+        "/done",
+        status,
+        True,
+    )
     assert upstream.last.json == {"event": "call.completed", "user": None, **final}
 
 
