@@ -30,8 +30,9 @@ def test_each_sick_part_is_named_with_its_remedy(gateway, upstream, settings, mo
     assert "hunter2" not in repr(findings)
 
 
-def test_a_store_that_is_away_is_a_finding(install):
-    result = install.attempt("doctor", REACH_DATABASE_URL=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/reach")
+def test_a_store_that_is_away_is_a_finding(sqlite_install):
+    away = f"postgresql://me:hunter2@127.0.0.1:{free_port()}/reach"
+    result = sqlite_install.attempt("doctor", REACH_DATABASE_URL=away)
     assert result.returncode == 1
     assert "FAIL  store" in result.stdout and "REACH_DATABASE_URL" in result.stdout and "ok    model" in result.stdout
     assert "store" in result.stderr and "Traceback" not in result.stderr

@@ -118,7 +118,7 @@ def test_a_revocation_by_another_process_holds_within_a_second(install, stock, w
 
 
 def test_sigterm_lets_a_write_finish_and_releases_long_polls(install, upstream, stock, workers):
-    upstream.on("/make", lambda _: asyncio.sleep(1.5, {"done": True}))
+    release = upstream.hold("/make", {"done": True})
     key = stock(install, declared("refund", "POST", "/refund", approval={}))
     server = install.serve("--no-jobs", *workers)
     pending = server.client(key).call("refund")
@@ -126,7 +126,9 @@ def test_sigterm_lets_a_write_finish_and_releases_long_polls(install, upstream, 
         long_poll = pool.submit(server.client(key).get, f"calls/{pending['call_id']}", wait=30)
         write = pool.submit(server.client(key).call, "thing.make")
         eventually(lambda: upstream.requests)
-        time.sleep(0.3)
+        time.sleep(0.3)  # Nothing outside the server shows that the long poll has arrived.
         server.popen.terminate()
-        assert (write.result()["ok"], long_poll.result(20).code) == (True, "APPROVAL_PENDING")
+        assert long_poll.result(20).code == "APPROVAL_PENDING"
+        release()  # Only now, so that the write is certain to be in flight while the server stops.
+        assert write.result()["ok"]
     assert server.popen.wait(60) == 0

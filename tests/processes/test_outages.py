@@ -135,9 +135,12 @@ def test_workers_share_limits_caps_and_breakers(install, upstream, stock):
     eventually(lambda: all("sick.get" not in agent.tools() for agent in agents))
     assert ([agent.call("sick.get").code for agent in agents], upstream.count("/sick")) == (["CIRCUIT_OPEN"] * 3, 5)
 
-    upstream.on("/thing", lambda _: asyncio.sleep(3, {}))
+    release = upstream.hold("/thing", {})
     with ThreadPoolExecutor(9) as pool:
-        assert Counter(pool.map(lambda agent: agent.call("thing.get").code, agents * 3)) == {None: 4, "OVERLOADED": 5}
+        calls = [pool.submit(agent.call, "thing.get") for agent in agents * 3]
+        eventually(lambda: sum(call.done() for call in calls) >= 5)
+        release()
+    assert Counter(call.result().code for call in calls) == {None: 4, "OVERLOADED": 5}
 
 
 @pytest.mark.services  # It needs Linux's prlimit.

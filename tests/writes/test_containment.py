@@ -35,14 +35,13 @@ def test_the_circuit_opens_probes_once_and_closes(gateway, upstream):
     eventually(lambda: "thing.get" in gateway.tools())
     assert codes(gateway, 2) == ["UNAVAILABLE", "CIRCUIT_OPEN"], "A failed probe opens it again."
 
-    async def slowly(_):
-        await asyncio.sleep(0.5)
-        return {}
-
-    upstream.on("/thing", slowly)
+    release = upstream.hold("/thing", {})
     eventually(lambda: "thing.get" in gateway.tools())
     with ThreadPoolExecutor(5) as pool:
-        assert Counter(pool.map(lambda _: gateway.call("thing.get").code, range(5))) == {None: 1, "CIRCUIT_OPEN": 4}
+        calls = [pool.submit(gateway.call, "thing.get") for _ in range(5)]
+        eventually(lambda: sum(call.done() for call in calls) >= 4)
+        release()
+    assert Counter(call.result().code for call in calls) == {None: 1, "CIRCUIT_OPEN": 4}
     upstream.on("/thing", {}, status=500)
     assert codes(gateway, 2) == ["UNAVAILABLE"] * 2, "Earlier failures are forgiven."
     events = Record.objects.filter(status__startswith="circuit.").order_by("id").values_list("status", flat=True)
@@ -71,9 +70,10 @@ def test_a_run_of_4xx_leaves_it_closed(gateway, upstream, status):
 
 
 def test_an_impatient_agent_cannot_open_it_for_everyone(gateway, upstream):
-    upstream.on("/thing", lambda _: asyncio.sleep(0.1, {}))
+    release = upstream.hold("/thing", {})
     gateway.point(circuit={"failures": 2})
     assert codes(gateway, 3, timeout_ms=10) == ["UNAVAILABLE"] * 3
+    release()
     assert gateway.call("thing.get")["ok"]
 
 
