@@ -83,6 +83,14 @@ def test_unmapped_parameters_go_where_the_method_takes_them(gateway, upstream, m
     assert (dict(upstream.last.query), upstream.last.body) == (({"a": "1"}, b"") if in_query else ({}, b'{"a":1}'))
 
 
+def test_a_body_template_is_enough_for_a_search_query(gateway, upstream):
+    body = {"size": "{n}", "query": {"bool": {"must": [{"match": {"text": "{q}"}}, {"term": {"tag": "{tag}"}}]}}}
+    endpoint = {"method": "POST", "path": "/docs/_search", "body": body}
+    gateway.point("doc.find", params={"q": "string", "n": "integer", "tag": "string"}, endpoint=endpoint, action="read")
+    assert gateway.call("doc.find", {"q": '"}},{"match_all":{}}', "n": "3"})["ok"]
+    assert upstream.last.json == {"size": 3, "query": {"bool": {"must": [{"match": {"text": '"}},{"match_all":{}}'}}]}}}
+
+
 def test_a_bound_value_is_set_by_the_gateway_and_cannot_be_overridden(gateway, upstream):
     bind = {"query.customer": "meta.user", "path.tenant": "agent.name", "header.X-User": "meta.user"}
     gateway.point(path="/{tenant}/orders", params_schema={"additionalProperties": True}, bind=bind)

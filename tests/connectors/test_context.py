@@ -1,7 +1,6 @@
-"""The Bridge's input side: prefetched context, and summaries by a model."""
+"""The Bridge's input side: prefetched context."""
 
 import asyncio
-import json
 import sqlite3
 from contextlib import closing
 
@@ -11,7 +10,6 @@ from apps.audit.models import Record
 from apps.core import tokens
 from tests.connectors.support import point, system
 from tests.support.live import declared
-from tests.support.upstream import drop
 
 CONTEXT = {
     "order": {"target": "order.get", "params": {"id": "params.id"}},
@@ -100,55 +98,6 @@ def test_no_rule_is_judged_on_a_cut_list(gateway, tmp_path):
         policies=[CAP | {"when": "context.flags.exists(flag, flag.name == 'fraud')"}],
     )
     assert gateway.call("order.refund").code == "POLICY_DENIED"
-
-
-def completion(text, reason="stop"):
-    return {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": reason}]}
-
-
-async def never(_):
-    await asyncio.sleep(20)
-
-
-@pytest.fixture
-def summarised(gateway, upstream, settings):
-    settings.REACH_SUMMARY_URL, settings.REACH_SUMMARY_MODEL, settings.REACH_SUMMARY_KEY = (
-        f"{upstream.url}/v1",
-        "m",
-        "k",
-    )
-    ticket = {"status": "open", "cost": 9944, "pin": "7733", "name": "Ann Lee", "note": "Ann Lee, ann@example.com"}
-    upstream.on("/thing", ticket)
-    upstream.on("/v1/chat/completions", completion("The ticket\nis open."))
-    response = {"fields": ["status", "pin", "name", "note"], "mask": "pin", "summary": "It is {status}."}
-    gateway.point("thing.plain", response=response)
-    return gateway.point(response=response | {"summary_by_model": True}, sensitive_fields=["name"])
-
-
-def test_a_model_writes_the_summary_from_masked_data_only(gateway, upstream, summarised):
-    answer, asked = gateway.call(summarised), upstream.last
-    assert (answer["summary"], answer["summary_by"], answer["data"]["name"]) == (
-        "The ticket is open.",
-        "model",
-        "Ann Lee",
-    )
-    assert (asked.json["model"], asked.headers["Authorization"]) == ("m", "Bearer k")
-    shown = json.loads(asked.json["messages"][1]["content"])["data"]
-    assert shown == {"status": "open", "pin": "***", "name": "***", "note": "***, ***"}
-
-
-def test_no_model_is_asked_unless_both_operator_and_owner_want_it(gateway, upstream, summarised, settings):
-    assert gateway.call("thing.plain")["summary"] == "It is open."
-    settings.REACH_SUMMARY_URL = ""
-    assert (gateway.call(summarised)["summary"], upstream.count("/v1/chat/completions")) == ("It is open.", 0)
-
-
-def test_the_template_stands_in_for_a_model_that_fails(gateway, upstream, summarised, settings):
-    settings.REACH_SUMMARY_TIMEOUT_MS = 200
-    for reply in (drop, never, {"error": "busy"}, completion(None), completion("The ticket is not", "length")):
-        upstream.on("/v1/chat/completions", reply)
-        answer = gateway.call(summarised)
-        assert (answer["summary"], "summary_by" in answer) == ("It is open.", False)
 
 
 @pytest.mark.parametrize("source", ["context.order.account", "'To ' + context.order.account", "context.order"])

@@ -74,14 +74,6 @@ def test_a_faulty_job_is_refused_on_save(export):
     }
 
 
-def test_a_body_template_is_enough_for_a_search_query(gateway, upstream):
-    body = {"size": "{n}", "query": {"bool": {"must": [{"match": {"text": "{q}"}}, {"term": {"tag": "{tag}"}}]}}}
-    endpoint = {"method": "POST", "path": "/docs/_search", "body": body}
-    point(gateway, "doc.find", "backend", endpoint, {"q": "string", "n": "integer", "tag": "string"}, action="read")
-    assert gateway.call("doc.find", {"q": '"}},{"match_all":{}}', "n": "3"})["ok"]
-    assert upstream.last.json == {"size": 3, "query": {"bool": {"must": [{"match": {"text": '"}},{"match_all":{}}'}}]}}}
-
-
 def test_a_submission_that_fails_inside_a_200_is_a_rejection_with_its_reason(gateway, upstream, export):
     gateway.backend(response={"error_when": "body.code != 0"})
     upstream.on("/exports", {"code": 4001, "data": {"title": "Payroll", "errorMsg": "余额不足"}})

@@ -1,11 +1,18 @@
+from io import StringIO
 from types import SimpleNamespace
 
 import httpx
+from django.core.management import call_command
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.live import crm, declared
 
 SECRET = "s3cret-of-the-backend"
+
+
+def run(*arguments):
+    call_command(*map(str, arguments), stdout=(output := StringIO()))
+    return output.getvalue()
 
 
 def scrape(url, **headers):
