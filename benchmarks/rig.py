@@ -10,15 +10,16 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psycopg
 
-from benchmarks.peers.workload import MARKER, MCP_HEADERS, SCHEMA
+from benchmarks.peers.workload import MARKER, MCP_HEADERS, SCHEMA, message_in
 
 HERE = Path(__file__).parent
+COMMAND = [sys.executable, "-m", "reach_platform"]
 SERVER_CPU, LOAD_CPU = "0", "1"
 PORT = int(os.environ.get("BENCH_PORT", 9100))
 INSTANT, SLOW = f"http://127.0.0.1:{PORT}", f"http://127.0.0.1:{PORT + 1}"
@@ -49,9 +50,7 @@ class Call:
     def send(self):
         data = None if self.body is None else json.dumps(self.body).encode()
         with _opener.open(urllib.request.Request(self.url, data, self.headers), timeout=120) as response:
-            text = response.read().decode()
-        events = [line[5:] for line in text.split("\n") if line.startswith("data:")]
-        return json.loads(events[-1] if events else text)
+            return message_in(response.read().decode())
 
 
 def start_wrk(call, connections, seconds):
@@ -235,7 +234,7 @@ class Gateway(Server):
         self.command("migrate")
 
     def command(self, *arguments, stdout=subprocess.PIPE):
-        command = [sys.executable, "-m", "reach_platform", *map(str, arguments)]
+        command = [*COMMAND, *map(str, arguments)]
         done = subprocess.run(command, env=self.environment, stdout=stdout, stderr=subprocess.PIPE, text=True)
         if done.returncode:
             raise SystemExit(done.stderr)
@@ -270,17 +269,7 @@ class Gateway(Server):
             "mcp": mcp,
             "mcp list": replace(mcp, body=rpc("tools/list")),
         }
-        command = [
-            "taskset",
-            "-c",
-            SERVER_CPU,
-            sys.executable,
-            "-m",
-            "reach_platform",
-            "serve",
-            "--port",
-            str(self.port),
-        ]
+        command = ["taskset", "-c", SERVER_CPU, *COMMAND, "serve", "--port", str(self.port)]
         began = time.perf_counter()
         process = subprocess.Popen(command, env=self.environment, stdout=subprocess.DEVNULL, start_new_session=True)
         self.pid, self.start_s = process.pid, None
@@ -305,8 +294,5 @@ class Gateway(Server):
     def successes(self):
         query = "SELECT count(*) FROM audit_record WHERE agent = 'agent0' AND kind = 'call' AND status = 'succeeded'"
         url = self.environment["REACH_DATABASE_URL"]
-        connection = psycopg.connect(url) if url else sqlite3.connect(self.home / "reach.sqlite3")
-        try:
+        with closing(psycopg.connect(url) if url else sqlite3.connect(self.home / "reach.sqlite3")) as connection:
             return connection.execute(query).fetchone()[0]
-        finally:
-            connection.close()

@@ -1,7 +1,9 @@
 """The labelled catalogues that the routing benchmarks share."""
 
+import atexit
 import json
 import os
+import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +31,9 @@ class Dataset:
 
 def set_up() -> None:
     """Django, on a store of its own unless REACH_HOME names one; a kept one saves embedding everything again."""
-    os.environ.setdefault("REACH_HOME", tempfile.mkdtemp(prefix="reach-routing-"))
+    if "REACH_HOME" not in os.environ:
+        os.environ["REACH_HOME"] = home = tempfile.mkdtemp(prefix="reach-routing-")
+        atexit.register(shutil.rmtree, home, ignore_errors=True)
     os.environ["DJANGO_SETTINGS_MODULE"] = "reach_platform.settings"
     django.setup()
     from apps.core.commands import prepare_store

@@ -45,7 +45,12 @@ def post(url, headers, body):
             text = response.read().decode()
     except urllib.error.HTTPError as error:
         raise RuntimeError(f"{url}: {error.code} {error.read().decode()[:500]}") from None
-    events = [line[5:] for line in text.splitlines() if line.startswith("data:")]
+    return message_in(text)
+
+
+def message_in(text):
+    """A JSON reply, or the last event of a stream."""
+    events = [line[5:] for line in text.split("\n") if line.startswith("data:")]
     return json.loads(events[-1] if events else text)
 
 
