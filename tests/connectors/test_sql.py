@@ -167,6 +167,9 @@ def test_postgresql_values(sql):
         ":size * :size": 250_000,
         "cast(:tags as varchar(5)[])": ["a", "b"],
         "array['b'] && :tags": True,
+        "array[500] && :sizes and array[500::bigint] && :sizes": True,
+        "(select max(n * n) from unnest(:sizes) n)": 250_000,
+        "(select max(tag) from unnest(:tags) tag)": "b",
         "date '2026-03-31'": "2026-03-31",
         "timestamp '2026-03-31 09:30'": "2026-03-31T09:30:00",
         "date 'infinity'": "infinity",
@@ -182,9 +185,9 @@ def test_postgresql_values(sql):
     }
     columns = ", ".join(f"{source} as c{number}" for number, source in enumerate(values))
     types = {"doc": "object", "amount": "number", "tags": "array", "word": "string", "absent": "string"}
-    read = sql(f"select {columns}", types | {"size": "integer"}, {"one": True})
+    read = sql(f"select {columns}", types | {"size": "integer", "sizes": "array"}, {"one": True})
     for _ in range(2):
-        answer = read(doc={"a": []}, amount=19.99, tags=["a", "b"], word="a", size=500)
+        answer = read(doc={"a": []}, amount=19.99, tags=["a", "b"], word="a", size=500, sizes=[1, 500])
         assert list(answer["data"].values()) == list(values.values())
 
 
@@ -420,3 +423,61 @@ def test_a_moment_is_the_same_in_every_offset(sql, shop):
 def test_an_owners_own_conversion_of_a_column_is_not_refused(sql):
     statement = "select id from orders where customer > :c order by customer + 0, id limit 5 offset :skip"
     assert ids(sql(statement, {"c": "string", "skip": "integer"})(c="b", skip=0)) == [2, 3]
+
+
+@only("postgresql")
+def test_a_database_that_writes_dates_its_own_way_or_takes_no_writes(sql, shop):
+    shop.run(f"alter database {NAME} set datestyle = 'SQL, DMY'")
+    shop.run(f"alter database {NAME} set default_transaction_read_only = on")
+    try:
+        assert sql("select timestamptz '2026-03-01 09:30Z' at time zone 'UTC' as a, now() as b")()["data"][0]["a"] == (
+            "2026-03-01T09:30:00"
+        )
+        write = sql(INSERT, action="write", retry_policy={"retryable": False})
+        assert "takes no writes now" in write()["error_message"]
+    finally:
+        shop.run(f"alter database {NAME} reset all")
+    assert write()["ok"]
+
+
+@only("mysql")
+def test_a_procedure_is_heard_to_its_end(sql, shop):
+    both = f"{INSERT}; select 'a' as x; select id from orders;"
+    shop.run(f"create or replace procedure failing() begin {both} signal sqlstate '45000'; end")
+    assert (sql("call failing()", action="write")().code, shop.ids()) == ("UPSTREAM_REJECTED", [1, 2, 3])
+    shop.run(f"create or replace procedure twice() begin {both} end")
+    answer = sql("call twice()", action="write")()
+    assert (answer["data"], shop.ids()) == ([{"x": "a"}], [1, 2, 3, 4]) and "only the first" in answer["notices"][0]
+
+
+@only("mysql")
+def test_a_text_that_the_database_cuts_is_marked(sql):
+    answer = sql("select length(group_concat(repeat('x', 1000))) as n from seq_1_to_2000")()
+    assert "group_concat_max_len" in answer["notices"][0]
+
+
+@only("mysql")
+@pytest.mark.parametrize(
+    ("statement", "count"),
+    [
+        ("insert into orders values (1, 'x', 7) on duplicate key update total = 7", 1),
+        ("replace into orders values (1, 'x', 7), (9, 'x', 7)", 2),
+        ("insert ignore into orders values (1, 'x', 7), (9, 'x', 7)", 1),
+    ],
+)
+def test_a_replaced_row_counts_once(sql, statement, count):
+    assert sql(statement, action="write")()["data"] == [{"rows_affected": count}]
+
+
+@only("sqlite")
+def test_a_write_through_a_view_counts(sql, shop):
+    shop.run("create view if not exists sums as select id, total from orders")
+    shop.run("create trigger if not exists t instead of delete on sums begin delete from orders where id = old.id; end")
+    assert sql("delete from sums where id = 1", None, {"one": True}, action="write")()["data"] == {"rows_affected": 1}
+
+
+@only("sqlite")
+def test_a_broken_text_in_a_hidden_column_is_not_quoted(sql, shop):
+    shop.run("insert into orders values (9, 'secret' || cast(x'ff' as text), 1)")
+    answer = sql("select * from orders", response={"fields": ["id"]})()
+    assert "Could not decode" in answer["error_message"] and "secret" not in str(answer)

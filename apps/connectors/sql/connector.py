@@ -13,7 +13,7 @@ from pydantic import Field
 from apps.connectors import failures
 from apps.connectors.base import Connector, Fault, Invocation, Reply, health_deadline
 from apps.connectors.dialling import login, login_faults
-from apps.connectors.lanes import Lane, PoolSize, Turn
+from apps.connectors.lanes import Lane, PoolSize
 from apps.connectors.placing import document, placing_faults
 from apps.connectors.sql.database import Address, Database, Job
 from apps.connectors.sql.moments import with_moments
@@ -125,18 +125,18 @@ class SqlConnector(Connector[SqlEndpoint, Job, Rows]):
         return await self._run(payload, call.deadline)
 
     async def _run(self, job: Job, deadline: float) -> Rows:
-        def begin(database: Database, turn: Turn) -> None:
-            with database.explained():
-                database.start(job, turn.remaining_s)
-
-        return await self._lane.run(begin, lambda database, turn: database.transact(job, turn), deadline)
+        return await self._lane.run(
+            lambda database, turn: database.begin(job, turn),
+            lambda database, turn: database.transact(job, turn),
+            deadline,
+        )
 
     def normalize_response(self, raw: Rows, call: Invocation[SqlEndpoint]) -> Reply:
         items = raw.items if raw.affected is None else [{"rows_affected": raw.affected}]
         is_idle_write = call.point.action != "read" and raw.affected == 0
         # A procedure or a `with` counts the rows of its last statement only.
         is_idle_write &= statement(call.endpoint.statement, self._kind.dialect).verb not in ("call", "with")
-        notices = ["The statement matched no rows, so nothing was changed."] * is_idle_write
+        notices = raw.notices + ["The database reports that the statement matched no rows."] * is_idle_write
         return Reply(
             items[0] if call.endpoint.one else items, size=raw.size, is_partial=raw.is_partial, notices=notices
         )

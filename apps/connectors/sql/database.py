@@ -81,6 +81,18 @@ class Database(Session):
         except self.errors as error:
             raise self.explain(error) from None
 
+    def begin(self, job: Job, turn: Turn) -> None:
+        self._is_reading = job.is_read
+        with self.explained():
+            self.start(job, turn.remaining_s)
+
+    def read_only(self) -> SystemFailure:
+        if not self._is_reading:
+            self.is_sound = False  # After a failover, the next connection may reach the new primary.
+            return passing("takes no writes now")
+        message = "The statement writes, but it runs read-only. A ReachPoint that writes must declare action: write."
+        return failures.rejected(None, message)
+
     def refuse_store(self, matching_tables: int) -> None:
         if matching_tables > STORE_TABLES.count(","):
             self.close()
@@ -142,11 +154,6 @@ def _check(job: Job, rows: Rows) -> None:
 def passing(cause: str) -> SystemFailure:
     message = f"The database {cause}. Nothing was changed."
     return SystemFailure(Code.UNAVAILABLE, message, Effect.NONE, "Try again later.")
-
-
-def read_only() -> SystemFailure:
-    message = "The statement writes, but it runs read-only. A ReachPoint that writes must declare action: write."
-    return failures.rejected(None, message)
 
 
 def login_refused() -> SystemFailure:

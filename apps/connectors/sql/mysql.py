@@ -2,6 +2,7 @@ import math
 import re
 import socket
 import ssl
+from collections import deque
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from apps.connectors import failures
 from apps.connectors.dialling import dial_any
 from apps.connectors.failures import SystemFailure
 from apps.connectors.lanes import out_of_time
-from apps.connectors.sql.database import Address, Database, Job, login_refused, not_permitted, passing, read_only
+from apps.connectors.sql.database import Address, Database, Job, login_refused, not_permitted, passing
 from apps.connectors.sql.rows import Rows, collect
 from apps.connectors.sql.statement import MYSQL
 from apps.core import codec
@@ -91,15 +92,20 @@ class MySql(Database):
         try:
             cursor.execute(job.query.text, job.query.values)
             if cursor.description is None:
-                rows = Rows(affected=cursor.rowcount)
+                rows = Rows(affected=self._affected(job, cursor.rowcount))
             else:
                 rows = collect(cursor, cursor, job.most_rows, job.most_bytes)
             if rows.is_partial and job.is_read and cursor.fetchone():
                 self.abort()  # The protocol has no way to stop a result but to hang up.
                 return rows
+            deque(cursor, maxlen=0)
+            while cursor.nextset():  # A procedure may yet fail.
+                if cursor.description is not None:
+                    rows.notices = ["The procedure gave several results; this is only the first."]
+                    deque(cursor, maxlen=0)
             cursor.close()
             if cursor.warning_count:
-                self._refuse_misread(job.query.values)
+                self._heed_warnings(job.query.values, rows)
             return rows
         finally:
             # Otherwise both would try to read the rest when they are collected.
@@ -107,9 +113,18 @@ class MySql(Database):
             if result := self._connection._result:
                 result.unbuffered_active = False
 
-    def _refuse_misread(self, values: list[Any]) -> None:
-        """Beside a number, the database reads the user `1f3a` as user 1, and only warns."""
-        for _, number, message in self._connection.show_warnings():
+    def _affected(self, job: Job, reported: int) -> int:
+        """The database counts a row twice when an insert changes or replaces it."""
+        if job.query.verb not in ("insert", "replace"):
+            return reported
+        records = re.search(rb": (\d+)", self._connection._result.message or b"")  # Of one row it says nothing.
+        return min(reported, int(records[1]) if records else 1)
+
+    def _heed_warnings(self, values: list[Any], rows: Rows) -> None:
+        warnings = self._connection.show_warnings()
+        if any(number == ER.CUT_VALUE_GROUP_CONCAT for _, number, _ in warnings):
+            rows.notices.append("The database cut a text at its group_concat_max_len.")
+        for _, number, message in warnings:  # Beside a number, it reads the user `1f3a` as user 1, and only warns.
             text = message.partition("'")[2].removesuffix("'")
             if number == ER.TRUNCATED_WRONG_VALUE and any(_is_misread(text, value) for value in values):
                 problem = "The statement compares a text with a number, and the database would read only part of it."
@@ -145,7 +160,7 @@ class MySql(Database):
         if number in _TIMED_OUT:
             return out_of_time()
         if number == _READ_ONLY:
-            return read_only()
+            return self.read_only()
         if number in _DENIED:
             return not_permitted()
         if number in (ER.LOCK_DEADLOCK, ER.OPTION_PREVENTS_STATEMENT, ER.OUT_OF_RESOURCES, ER.RECORD_FILE_FULL):

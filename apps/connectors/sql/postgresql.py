@@ -34,7 +34,6 @@ from apps.connectors.sql.database import (
     login_refused,
     not_permitted,
     passing,
-    read_only,
 )
 from apps.connectors.sql.moments import in_zone
 from apps.connectors.sql.rows import Rows, collect
@@ -107,6 +106,8 @@ class PostgreSql(Database):
             self.refuse_store(tables.rowcount)
             self._is_checked = True
         self._begin = f"begin {'read only' * job.is_read}; set local statement_timeout = {math.ceil(seconds * 1000)}"
+        if not (self._connection.info.parameter_status("DateStyle") or "").startswith("ISO"):
+            self._begin += "; set local datestyle = iso"  # The driver reads a zone in no other style.
         self.send(self._begin)
 
     def run(self, job: Job) -> Rows:
@@ -127,7 +128,9 @@ class PostgreSql(Database):
                 self.send(f"rollback; {self._begin}")
 
     def _typed(self, value: Any, is_text: bool) -> Any:
-        if type(value) is int and -(2**31) <= value < 2**31:
+        if isinstance(value, list) and all(map(_is_int4, value)):
+            return list(map(Int4, value))
+        if _is_int4(value):
             return Int4(value)  # As a literal would be. The driver's smallint overflows in `:page * :size`.
         if isinstance(value, datetime):  # In the session's zone it is right for a column with a zone, and without.
             value = in_zone(value, self._connection.info.timezone).isoformat().replace("+00:00", "Z")
@@ -159,7 +162,7 @@ class PostgreSql(Database):
         if state in ("57014", "55P03"):
             return out_of_time()
         if state == "25006":
-            return read_only()
+            return self.read_only()
         if state == "42501":
             return not_permitted()
         if state[:2] in ("08", "40", "53", "57", "58", "XX") and state != "08P01":
@@ -170,6 +173,10 @@ class PostgreSql(Database):
     def disconnect(self) -> None:
         self.is_sound = False
         self._connection.close()
+
+
+def _is_int4(value: Any) -> bool:
+    return type(value) is int and -(2**31) <= value < 2**31
 
 
 def _exact_json(data: str | bytes) -> Any:

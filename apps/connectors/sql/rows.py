@@ -22,6 +22,7 @@ class Rows:
     size: int = 0
     is_partial: bool = False
     affected: int | None = None  # Only for a statement that gives no rows.
+    notices: list[str] = field(default_factory=list)
 
 
 def collect(found: Iterable[Sequence[Any]], cursor: Any, most_rows: int, most_bytes: int) -> Rows:

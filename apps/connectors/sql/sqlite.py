@@ -12,7 +12,7 @@ from apps.connectors import failures
 from apps.connectors.base import Fault
 from apps.connectors.failures import SystemFailure
 from apps.connectors.lanes import out_of_time
-from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, Job, passing, read_only
+from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, Job, passing
 from apps.connectors.sql.rows import Rows, collect
 from apps.connectors.sql.statement import SQLITE
 
@@ -52,10 +52,12 @@ class Sqlite(Database):
         self.send("begin" if job.is_read else "begin immediate")
 
     def run(self, job: Job) -> Rows:
+        before = self._connection.total_changes
         with closing(self._connection.execute(job.query.text, job.query.values)) as cursor:
             if cursor.description is not None:
                 return collect(cursor, cursor, job.most_rows, job.most_bytes)
-        return Rows(affected=self._connection.execute("select changes()").fetchone()[0])
+        [(changed,)] = self._connection.execute("select changes()")  # Not what a view's trigger did in its place.
+        return Rows(affected=changed or self._connection.total_changes - before)
 
     def send(self, command: str) -> None:
         self._connection.execute(command)
@@ -65,10 +67,11 @@ class Sqlite(Database):
         if kind == "INTERRUPT":
             return out_of_time()
         if kind == "READONLY":
-            return read_only()
+            return self.read_only()
         if kind in _PASSING:
             return passing(f"cannot be used now: {error}")
-        return failures.rejected(str(error), "The database rejected the statement.")
+        # Its complaint about a text that is not UTF-8 quotes the text, even of a hidden column.
+        return failures.rejected(str(error).partition(" with text ")[0], "The database rejected the statement.")
 
     def abort(self) -> None:
         super().abort()

@@ -34,7 +34,7 @@ _NAME = r"[^\W\d]\w*"
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
 # In `data ->> :key is null` it is not the parameter that is tested.
 _BEGINS_OPERAND = re.compile(r"(?i)([(,]|\b(and|or|not|where|when|on|having|select))\s*\Z")
-_TAKES_ARRAY = re.compile(r"(?i)(\b(any|all|unnest)\s*\(|&&|\?[|&])\s*\Z")
+_TAKES_ARRAY = re.compile(r"(?i)(\b(any|all|(?P<unnest>unnest))\s*\(|(?P<overlap>&&)|\?[|&])\s*\Z")
 _CAST_TO_ARRAY = re.compile(r"(?i)(\s*::\s*|\s+as\s+)\w+( varying| precision)?(\([\d, ]+\))?\s*\[\]")
 
 
@@ -70,7 +70,7 @@ DIALECTS = (POSTGRESQL, MYSQL, SQLITE)
 @dataclass(frozen=True)
 class Slot:
     name: str
-    use: Literal["value", "array", "null test", "in", "not in"]
+    use: Literal["value", "array", "overlap", "unnest", "null test", "in", "not in"]
 
 
 @dataclass
@@ -129,8 +129,12 @@ class Statement:
             before, after = found.string[: found.start()], found.string[found.end() :]
             if re.match(r"(?i)\s+is\s+(not\s+)?null\b", after) and _BEGINS_OPERAND.search(before[-200:]):
                 part.pieces.append(Slot(name, "null test"))
-            elif _TAKES_ARRAY.search(before[-200:]) or _CAST_TO_ARRAY.match(after):
+            elif _CAST_TO_ARRAY.match(after):
                 part.pieces.append(Slot(name, "array"))
+            elif taker := _TAKES_ARRAY.search(before[-200:]):
+                part.pieces.append(
+                    Slot(name, "unnest" if taker["unnest"] else "overlap" if taker["overlap"] else "array")
+                )
             else:
                 part.pieces.append(Slot(name, "value"))
         elif found["open"] and part.is_optional:
@@ -180,12 +184,16 @@ class Statement:
 
         if slot.use == "null test":  # PostgreSQL could not tell a parameter's type here.
             return "NULL" if value is None else "1"
-        if slot.use == "value" or (slot.use == "array" and not isinstance(value, list)):
+        if slot.use == "value" or (slot.use not in ("in", "not in") and not isinstance(value, list)):
             return marker(self._adapted(slot.name, value))
         items = [self._adapted(slot.name, item) for item in (value if isinstance(value, list) else [value])]
         if len(items) > LONGEST_LIST:
             raise bad_params([(slot.name, f"must have at most {LONGEST_LIST} items")])
-        if slot.use == "array":
+        if slot.use == "overlap":  # Untyped, since `&&` takes only two arrays of the very same type.
+            return marker([None if item is None else codec.plain(item) for item in items])
+        if slot.use == "unnest" and all(isinstance(item, str | None) for item in items):
+            return f"{marker(items)}::text[]"
+        if slot.use in ("array", "unnest"):
             is_numeric = any(isinstance(item, Decimal) for item in items)  # An array has one type.
             return marker([Decimal(item) if is_numeric and isinstance(item, int) else item for item in items])
         if not items:
