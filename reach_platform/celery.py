@@ -1,9 +1,12 @@
 """The job runner's Celery app. Job state lives in the database, so a message is only a wake-up and may be lost."""
 
+import os
+
 from celery import Celery
 from django.conf import settings
 
 from apps.core import crypto
+from reach_platform import broker
 
 # Seconds between runs. Every task is safe to run late, twice, or in several runners at once.
 SCHEDULE = {
@@ -19,9 +22,13 @@ SCHEDULE = {
     "apps.catalogue.tasks.purge_uploads": 3600,
 }
 
+# Celery prefers these to its configuration, and here they are another application's.
+for name in ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND"):
+    os.environ.pop(name, None)
+
 app = Celery("agent-reach")
 app.conf.update(
-    broker_url=settings.REACH_BROKER_URL or "filesystem://localhost",
+    broker.configuration(settings.REACH_BROKER_URL or "filesystem://localhost"),
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     task_default_queue=f"reach-{crypto.first_key().id}",

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+READ_COMMITTED = 2  # psycopg.IsolationLevel's, which takes long to import.
 MIN_KEY_LENGTH = 32
 
 
@@ -120,7 +121,9 @@ def database(home: Path) -> dict[str, Any]:
         except ValueError:
             raise _unreadable("REACH_DATABASE_URL") from None
         patience = {"connect_timeout": 3, "tcp_user_timeout": 10_000}
-        return {**config, **reuse, "OPTIONS": patience | config.get("OPTIONS", {})}
+        # Whoever has waited for a lock must see what its holder wrote, whatever the server's default.
+        isolation = {"isolation_level": READ_COMMITTED}
+        return {**config, **reuse, "OPTIONS": patience | config.get("OPTIONS", {}) | isolation}
     if address and scheme != "sqlite":
         raise ImproperlyConfigured("REACH_DATABASE_URL must begin with postgresql:// or sqlite:///.")
     if sqlite3.sqlite_version_info < (3, 35):

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
+from reach_platform import broker
 from reach_platform import environment as env
 from reach_platform.console_settings import UNFOLD  # noqa: F401
 from reach_platform.operations_settings import *  # noqa: F403
@@ -24,7 +25,7 @@ REACH_HOME = env.home_folder()
 REACH_MASTER_KEYS = env.master_keys(REACH_HOME)
 REACH_MASTER_KEY_FILE = None if env.words("REACH_MASTER_KEYS") else REACH_HOME / "master.key"
 REACH_REDIS_URL = env.url("REACH_REDIS_URL", "redis", "rediss", "unix")
-REACH_BROKER_URL = env.url("REACH_BROKER_URL") or REACH_REDIS_URL
+REACH_BROKER_URL = env.url("REACH_BROKER_URL") or (REACH_REDIS_URL and broker.of_redis(REACH_REDIS_URL))
 REACH_PUBLIC_URL = env.url("REACH_PUBLIC_URL", "https", "http").rstrip("/")
 # For links when there is no public URL; `serve` sets it.
 REACH_LOCAL_URL = env.text("REACH_LOCAL_URL") or "http://127.0.0.1:8610"

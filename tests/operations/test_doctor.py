@@ -30,6 +30,14 @@ def test_each_sick_part_is_named_with_its_remedy(gateway, upstream, settings, mo
     assert "hunter2" not in repr(findings)
 
 
+@pytest.mark.parametrize(("health", "is_tried"), [({}, False), ({"health": {"path": "/me"}}, True)])
+def test_a_credential_that_was_not_tried_is_not_vouched_for(gateway, monkeypatch, health, is_tried):
+    monkeypatch.setattr(doctor, "RUNNER_PATIENCE_S", 0)
+    gateway.backend(auth={"type": "bearer", "secret": "s3cret-token"}, **health)
+    [state] = [finding.state for finding in doctor.examine() if finding.subject == "system backend"]
+    assert (state == "answers", "health path" in state) == (is_tried, not is_tried)
+
+
 def test_a_store_that_is_away_is_a_finding(sqlite_install):
     away = f"postgresql://me:hunter2@127.0.0.1:{free_port()}/reach"
     result = sqlite_install.attempt("doctor", REACH_DATABASE_URL=away)

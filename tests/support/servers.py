@@ -16,13 +16,13 @@ def is_listening(port):
 
 
 class Redis:
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, *options):
+        self.port, self._options = free_port(), list(map(str, options))
         self.url = f"redis://127.0.0.1:{self.port}/0"
 
     def start(self):
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self._process = subprocess.Popen(command + self._options, stdout=subprocess.DEVNULL)
         eventually(lambda: is_listening(self.port))
 
     def kill(self):
