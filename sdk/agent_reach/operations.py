@@ -236,7 +236,7 @@ class Operations:
             try:
                 params = call.params
             except (ValueError, RecursionError) as error:
-                message = f"The arguments are not a JSON object: {error}."
+                message = f"The arguments are not a whole JSON object: {error}."
                 result = Result.of(refusal("INVALID_PARAM", message, "Call again with a JSON object."))
             else:
                 result = yield from self._call_for_model(call.name, params, wait, **meta)

@@ -1,10 +1,13 @@
 """The tool calls in a model's reply, and the messages that answer them, for OpenAI's two APIs and Anthropic's."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_reach.results import Document, Result
+
+# Why a model stops before it has finished, as Anthropic and OpenAI say it.
+_INTERRUPTIONS = ("max_tokens", "model_context_window_exceeded", "refusal", "length", "content_filter")
 
 
 @dataclass(frozen=True)
@@ -13,10 +16,13 @@ class ToolCall:
     id: str
     name: str
     arguments: Any
+    is_cut: bool = False  # A vendor's SDK makes whole JSON of half a call, in which 1250 may be 12.
 
     @property
     def params(self) -> Document:
-        """Raises ValueError for what is no JSON object."""
+        """Raises ValueError for what is no whole JSON object."""
+        if self.is_cut:
+            raise ValueError("the reply broke off inside them, so nothing was sent")
         stated = self.arguments
         params = json.loads(stated.strip() or "{}") if isinstance(stated, str) else stated
         if not isinstance(params, dict | None):
@@ -30,8 +36,11 @@ def _part(value: Any, name: str) -> Any:
 
 
 def calls_in(reply: Any) -> list[ToolCall]:
+    if _part(reply, "candidates") is not None:
+        raise TypeError("Gemini's replies are not read here. Pass each function call to call_for_model.")
+    ending = _part(reply, "stop_reason")
     if choices := _part(reply, "choices"):
-        reply = _part(choices[0], "message")
+        reply, ending = _part(choices[0], "message"), _part(choices[0], "finish_reason")
     items = (
         reply
         if isinstance(reply, list)
@@ -45,6 +54,10 @@ def calls_in(reply: Any) -> list[ToolCall]:
             calls.append(ToolCall("function_call", *(_part(item, name) for name in ("call_id", "name", "arguments"))))
         elif _part(item, "type") == "tool_use":
             calls.append(ToolCall("tool_use", *(_part(item, name) for name in ("id", "name", "input"))))
+        else:
+            continue
+        if _part(item, "status") == "incomplete" or (ending in _INTERRUPTIONS and item is items[-1]):
+            calls[-1] = replace(calls[-1], is_cut=True)
     return calls
 
 

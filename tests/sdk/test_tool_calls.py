@@ -85,3 +85,30 @@ def test_langchain(gateway, client, upstream):
     assert asyncio.run(tool.ainvoke(use(n=1))).status == "success"
     refused = asyncio.run(awaited(use(n=1)))
     assert refused.status == "error" and "DUPLICATE_CALL" in refused.content
+
+
+USES = [{"type": "tool_use", "id": str(n), "name": "thing__make", "input": {"n": n}} for n in (1, 12)]
+ITEMS = [
+    {"type": "function_call", "call_id": status, "name": "thing__make", "arguments": arguments, "status": status}
+    for arguments, status in (('{"n": 1}', "completed"), ("", "incomplete"))
+]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"stop_reason": "max_tokens", "content": USES},
+        {"choices": [{"finish_reason": "length", "message": openai_message('{"n": 1}', "")}]},
+        {"output": ITEMS},
+    ],
+)
+def test_a_call_that_the_model_did_not_finish_is_not_sent(client, upstream, reply):
+    results = []
+    client.run_tool_calls(reply, on_result=results.append)
+    assert [result.error_code for result in results] == [None, "INVALID_PARAM"]
+    assert [seen.json for seen in upstream.requests] == [{"n": 1}]
+
+
+def test_a_reply_of_geminis_is_not_taken_for_one_without_calls(client):
+    with pytest.raises(TypeError, match="call_for_model"):
+        client.run_tool_calls({"candidates": [{"content": {"parts": [{"functionCall": {"name": "thing__make"}}]}}]})
