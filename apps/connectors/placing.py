@@ -14,6 +14,8 @@ from apps.core.paths import ABSENT, dig, with_value, without
 from apps.core.shapes import Shape
 from apps.registry.specs import PointSpec
 
+_READ_EXACTLY = ("sql", "variables", "params")  # There `Customer` and `customer` are always two names.
+
 
 def document(call: Invocation[Any], place: str, template: Document | None = None) -> Document:
     """The parameters that nothing else places, then the template, `mapper` and `bind`. The later wins."""
@@ -22,11 +24,31 @@ def document(call: Invocation[Any], place: str, template: Document | None = None
         rest = without(rest, name)
     filled = fill(template or {}, call.params)
     result = {**rest, **({} if filled is ABSENT else filled)}
-    mapped = [(target, dig(call.params, name)) for name, target in mapper.items()]
-    for target, value in (*mapped, *call.bound.items()):
-        if value is not ABSENT:
+    for name, target in mapper.items():
+        if (value := dig(call.params, name)) is not ABSENT:
             result = with_value(result, target.removeprefix(f"{place}."), value)
+    bound = {target.removeprefix(f"{place}."): value for target, value in call.bound.items()}
+    for path in () if place in _READ_EXACTLY else bound:
+        result = without_rivals(result, path)
+    for path, value in bound.items():
+        result = with_value(result, path, value)
     return result
+
+
+def without_rivals(body: Any, path: str) -> Any:
+    """Some servers read `Customer` or `customer[]` as `customer`, so neither may stand beside a bound value."""
+    if not isinstance(body, dict) or not path:
+        return body
+    step, _, rest = path.partition(".")
+    kept = {step: without_rivals(body[step], rest)} if rest and step in body else {}
+    return unclaimed(body, [step]) | kept
+
+
+def unclaimed(values: Document, claimed: list[str]) -> Document:
+    names = {name.casefold() for name in claimed}
+    return {
+        key: value for key, value in values.items() if not names & {key.casefold(), key.partition("[")[0].casefold()}
+    }
 
 
 def sentence(template: str, params: Document) -> str:

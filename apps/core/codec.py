@@ -1,6 +1,7 @@
 """JSON in and out. msgspec keeps integers of any size exact and writes decimals as strings."""
 
 import math
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -9,6 +10,8 @@ import msgspec
 Document = dict[str, Any]
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+# Java and JavaScript cut texts in the middle of an emoji. The first two alternatives step over what is whole.
+_HALF_A_PAIR = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 
 
 class _LongNumber(float):
@@ -69,6 +72,11 @@ def decode(data: bytes | str, *, exactly: bool = False) -> Any:
         raise TooDeep("JSON is nested too deeply") from None
     except msgspec.MsgspecError as error:
         raise ValueError(str(error)) from None
+
+
+def decode_reply(reply: str) -> Any:
+    """A system's JSON, which cannot be sent back to be mended: every digit is kept, and half an emoji is replaced."""
+    return decode(_HALF_A_PAIR.sub(lambda found: "\ufffd" if found[1] else found[0], reply), exactly=True)
 
 
 def text(value: Any) -> str:

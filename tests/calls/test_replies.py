@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import time
 
 import pytest
 from aiohttp import web
@@ -185,3 +186,14 @@ def test_context_is_inside_the_timeout(gateway, upstream):
     upstream.on("/thing", lambda _: asyncio.sleep(0.8, {}))
     gateway.point("first.get", path="/first")
     assert gateway.call(gateway.point(timeout_ms=1000, context={"a": {"target": "first.get"}})).code == "UNAVAILABLE"
+
+
+def test_a_long_header_does_not_make_a_write_unknown(gateway, upstream):
+    upstream.on("/thing", {"id": 1}, headers={"Content-Security-Policy": "a" * 20_000})
+    assert gateway.call(gateway.point(method="POST"))["data"] == {"id": 1}
+
+
+def test_a_pause_until_a_date_without_a_zone_is_in_utc(gateway, upstream, settings):
+    settings.TIME_ZONE = "America/New_York"
+    upstream.on("/thing", {}, status=429, headers={"Retry-After": time.asctime(time.gmtime(time.time() + 30))})
+    assert 0 < gateway.call(gateway.point())["retry_after_s"] <= 30

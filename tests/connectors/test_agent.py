@@ -106,3 +106,49 @@ def test_without_a_usable_card_nothing_is_sent(gateway, upstream):
     upstream.on("/.well-known/agent-card.json", {"supportedInterfaces": [{"protocolBinding": "GRPC", "url": "/x"}]})
     assert "no card that offers" in gateway.call("finance.ask")["error_message"]
     assert {seen.method for seen in upstream.requests} == {"GET"}
+
+
+def test_a_streamed_artifact_is_one_text(gateway, finance):
+    async def behave(_, task):
+        for number, letters in enumerate(["Refund 12", "50.", "00"]):
+            await task.add_artifact([new_text_part(letters)], artifact_id="first", append=number > 0)
+        await task.add_artifact([new_text_part("Today.")])
+        await task.complete()
+
+    finance.behave = behave
+    assert gateway.call("finance.ask")["data"] == "Refund 1250.00\nToday."
+
+
+def test_a_task_that_waits_for_authorisation_is_followed(gateway, finance):
+    authorised = threading.Event()
+
+    async def behave(_, task):
+        await task.requires_auth()
+        await asyncio.to_thread(authorised.wait, 20)
+        await task.add_artifact([new_text_part("Refunded.")])
+        await task.complete()
+
+    finance.behave = behave
+    running = gateway.call(point(gateway, "finance.slow", "finance", {"message": "Refund.", "wait_s": 0.3}))
+    authorised.set()
+    assert (running.code, gateway.wait(running)["data"]) == ("RUNNING", "Refunded.")
+
+
+def test_an_agent_that_crashes_may_have_done_its_work(gateway, finance):
+    async def behave(_, task):
+        await task.start_work()
+        raise KeyError("receipt")
+
+    finance.behave = behave
+    assert [gateway.call("finance.ask").code for _ in range(2)] == ["OUTCOME_UNKNOWN"] * 2
+    assert len(finance.received) == 1
+
+
+def test_the_cards_path_and_query_are_kept_and_an_unusable_answer_is_no_refusal(gateway, upstream):
+    path = "/runtimes/arn%3Aagent%2Fx/"
+    interface = {"protocolBinding": "JSONRPC", "url": f"https://agent.invalid{path}?agent=billing"}
+    upstream.on("/.well-known/agent-card.json", {"supportedInterfaces": [interface]})
+    upstream.on(path, {"error": {"code": -32006, "message": "Invalid agent response"}})
+    system(gateway, "finance", "agent", url=upstream.url)
+    assert gateway.call(point(gateway, "finance.ask", "finance", {"message": "Well?"})).code == "OUTCOME_UNKNOWN"
+    assert (upstream.last.path, dict(upstream.last.query)) == (path, {"agent": "billing"})

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from apps.core.errors import Invalid
 from tests.connectors.certificates import Authority
-from tests.connectors.support import install, system
+from tests.connectors.support import install, point, system
 from tests.support.upstream import drop
 
 
@@ -72,6 +72,12 @@ def test_a_new_token_url_needs_the_secret_again(upstream, oauth):
         oauth(token_url="")
 
 
+def is_signed(seen, query):
+    headers, digest = seen.headers, hashlib.sha256(seen.body).hexdigest()
+    text = "\n".join([seen.method, seen.path, query, headers["X-Timestamp"], headers["X-Nonce"], digest])
+    return headers["X-Signature"] == hmac.new(b"signing secret", text.encode(), "sha256").hexdigest()
+
+
 def test_a_signature_covers_method_path_sorted_query_and_body(gateway, upstream):
     auth = {"type": "hmac", "key_id": "gw", "secret": "signing secret"}
     system(gateway, "backend", "http", url=f"{upstream.url}/v1?z=1", auth=auth)
@@ -79,11 +85,28 @@ def test_a_signature_covers_method_path_sorted_query_and_body(gateway, upstream)
     nonces = set()
     for n in (1, 2):
         assert gateway.call("thing.make", {"a": "工 &", "n": n})["ok"]
-        seen, digest = upstream.last.headers, hashlib.sha256(upstream.last.body).hexdigest()
-        text = f"POST\n/v1/thing\na=%E5%B7%A5%20%26&z=1\n{seen['X-Timestamp']}\n{seen['X-Nonce']}\n{digest}"
-        assert seen["X-Signature"] == hmac.new(b"signing secret", text.encode(), "sha256").hexdigest()
-        nonces.add(seen["X-Nonce"])
-    assert (len(nonces), seen["X-Key-Id"]) == (2, "gw")
+        assert upstream.last.path == "/v1/thing" and is_signed(upstream.last, "a=%E5%B7%A5%20%26&z=1")
+        nonces.add(upstream.last.headers["X-Nonce"])
+    assert (len(nonces), upstream.last.headers["X-Key-Id"]) == (2, "gw")
+
+
+def test_a_signature_covers_a_list_as_the_system_reads_it(gateway, upstream):
+    system(gateway, "backend", "http", url=upstream.url, auth={"type": "hmac", "secret": "signing secret"})
+    endpoint = {"method": "GET", "path": "/thing", "encoding": {"query.tags": {"style": "form", "explode": False}}}
+    point(gateway, "thing.get", "backend", endpoint, {"tags": "array"})
+    assert gateway.call("thing.get", {"tags": ["a b", "c"]})["ok"]
+    assert is_signed(upstream.last, "tags=a%20b%2Cc")
+
+
+@pytest.mark.parametrize(("method", "status"), [("GET", 302), ("POST", 303)])
+def test_the_credential_follows_a_redirect(gateway, upstream, method, status):
+    upstream.on("/thing", text="", status=status, headers={"Location": "/moved?a=1"})
+    system(gateway, "backend", "http", url=upstream.url, auth={"type": "hmac", "secret": "signing secret"})
+    assert gateway.call(gateway.point(method=method))["ok"]
+    assert upstream.last.path == "/moved" and is_signed(upstream.last, "a=1")
+    system(gateway, "backend", "http", url=upstream.url, auth={"type": "api_key", "query": "key", "secret": "k-123456"})
+    assert gateway.call(gateway.point("thing.other", method))["ok"]
+    assert (upstream.last.path, dict(upstream.last.query)) == ("/moved", {"a": "1", "key": "k-123456"})
 
 
 def test_a_package_adds_a_signing_scheme(gateway, upstream, tmp_path, monkeypatch):

@@ -269,6 +269,13 @@ def test_changes_to_people_are_in_the_ledger(visit):
     assert User.objects.get(username="root").is_superuser
 
 
+def test_two_editors_masks_add_up(gateway, visit):
+    gateway.point(response={"mask": ["phone"]})
+    for editor, name in zip([visit("li").open(point()) for _ in range(2)], ("pin", "iban"), strict=True):
+        editor.press("_save", response__mask=f"phone, {name}")
+    assert sorted(point().draft["response"]["mask"]) == ["iban", "phone", "pin"]
+
+
 def test_a_waiting_draft_takes_in_what_is_published_meanwhile(gateway, visit):
     gateway.point()
     visit("li").open(point()).press("_save", description="Mine.")

@@ -11,7 +11,7 @@ from apps.access.models import Key
 from apps.core.errors import Code
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -48,7 +48,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_page_error_code_and_setting_is_listed():
     readme, api, settings = ((ROOT / name).read_text() for name in ("README.md", "docs/api.md", "docs/settings.md"))
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []
     assert [code for code in Code if f"| `{code}` | {code.http} | {code.status} |" not in api] == []
     source = "".join(file.read_text() for file in ROOT.glob("reach_platform/*.py"))
     read = set(re.findall(r'"(REACH_[A-Z_]+)"', source)) - {"REACH_LOCAL_URL"}

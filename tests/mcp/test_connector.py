@@ -16,11 +16,15 @@ from tests.mcp.client import Mcp
 from tests.support.upstream import drop
 from tests.support.waiting import free_port
 
+FULL = "Booked, but the session is full."
+
 
 def of_the_handshake_era(application):
     async def older(scope, receive, send):
         is_modern = (b"mcp-protocol-version", b"2026-07-28") in scope.get("headers", ())
-        await (PlainTextResponse("Unsupported version", 400) if is_modern else application)(scope, receive, send)
+        await (PlainTextResponse("Unsupported protocol version", 400) if is_modern else application)(
+            scope, receive, send
+        )
 
     return older
 
@@ -35,6 +39,10 @@ def tools_of(url):
             await connector.close()
 
     return asyncio.run(ask())
+
+
+def failed(text):
+    return {"result": {"isError": True, "content": [{"type": "text", "text": text}]}}
 
 
 def scripted(upstream, on_call, tools=lambda params: {"tools": []}):
@@ -77,6 +85,16 @@ def test_a_server_of_the_official_sdk(gateway, publish, serve_asgi, era):
     assert sold == ["A"]
 
 
+def test_a_server_that_goes_back_to_an_older_revision_is_still_reached(gateway, publish, serve_asgi):
+    sold, port = [], free_port()
+    for sku, era in (("A", lambda application: application), ("B", of_the_handshake_era)):
+        url, stop = serve_asgi(era(servers.shop(sold).streamable_http_app()), port)
+        publish(f"{url}/mcp", "sell", retry_policy={"retryable": False})
+        assert gateway.call("up.sell", {"sku": sku})["ok"]
+        stop()
+    assert sold == ["A", "B"]
+
+
 def test_a_write_after_the_server_restarts_opens_a_new_session_and_runs_once(gateway, publish, serve_asgi):
     sold, port = [], free_port()
     for sku in "AB":
@@ -98,6 +116,8 @@ def test_a_write_after_the_server_restarts_opens_a_new_session_and_runs_once(gat
         (lambda _: web.Response(text=": ping\n\n", content_type="text/event-stream"), "OUTCOME_UNKNOWN"),
         (lambda _: web.Response(text="<html>Sign in", content_type="text/html"), "OUTCOME_UNKNOWN"),
         (lambda _: {"error": {"code": -32602, "message": "No such sku"}}, "UPSTREAM_REJECTED"),
+        (lambda _: failed("Error executing tool sell"), "OUTCOME_UNKNOWN"),
+        (lambda _: failed("Error executing tool sell: No such sku"), "UPSTREAM_REJECTED"),
     ],
 )
 def test_a_write_is_sent_once_whatever_comes_back(gateway, publish, upstream, reply, code):
@@ -123,7 +143,8 @@ def test_headers_carry_the_credential_the_key_and_mirrored_arguments(gateway, pu
     url = scripted(upstream, lambda _: {"result": {"content": [{"type": "text", "text": "Hello, s3cret-token"}]}})
     schema = {"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
     auth = {"type": "bearer", "secret": "s3cret-token"}
-    publish(url, "sell", system={"auth": auth}, params_schema=schema, idempotent="key")
+    mapper = {"region": "arguments.place.region"}
+    publish(url, "sell", system={"auth": auth}, params_schema=schema, mapper=mapper, idempotent="key")
     answer = gateway.call("up.sell", {"region": "a\nb"})
     assert answer["data"] == "Hello, ***"
     names = ("Authorization", "Idempotency-Key", "Mcp-Param-Region")
@@ -136,9 +157,13 @@ def test_json_in_a_block_cannot_slip_past_a_mask(gateway, publish, upstream):
     assert gateway.call("up.get")["data"][0]["resource"]["text"] == {"pin": "***"}
 
 
-def test_every_page_of_tools_is_listed(upstream):
-    pages = {None: {"tools": [{"name": "a"}], "nextCursor": "2"}, "2": {"tools": [{"name": "b"}]}}
-    assert list(tools_of(scripted(upstream, None, lambda params: pages[params.get("cursor")]))) == ["a", "b"]
+@pytest.mark.parametrize(
+    ("more", "listed"),
+    [({"nextCursor": "2"}, "ab"), ({"nextCursor": "", "resultType": "complete"}, "ab"), ({"nextCursor": ""}, "a")],
+)
+def test_every_page_of_tools_is_listed(upstream, more, listed):
+    pages = {None: {"tools": [{"name": "a"}], **more}, more["nextCursor"]: {"tools": [{"name": "b"}]}}
+    assert list(tools_of(scripted(upstream, None, lambda params: pages[params.get("cursor")]))) == list(listed)
 
 
 def test_a_stdio_server_sees_no_secret_of_the_gateway_and_is_restarted(gateway, publish, stdio, settings, monkeypatch):
@@ -236,13 +261,13 @@ def test_a_trace_comes_in_and_goes_on_in_meta(gateway, upstream, publish):
 
 
 @pytest.mark.parametrize("status", [400, 404])
-def test_a_tools_own_failure_is_not_taken_for_a_lost_session(gateway, upstream, publish, status):
+@pytest.mark.parametrize("outcome", [failed(FULL), {"error": {"code": -32603, "message": FULL}}])
+def test_a_tools_own_failure_is_not_taken_for_a_lost_session(gateway, upstream, publish, status, outcome):
     async def handle(request):
         message = await request.json()
         reply = {"jsonrpc": "2.0", "id": message.get("id")}
         if message["method"] == "tools/call":
-            failed = {"isError": True, "content": [{"type": "text", "text": "Booked, but the session is full."}]}
-            return web.json_response(reply | {"result": failed}, status=status)
+            return web.json_response(reply | outcome, status=status)
         opened = reply | {"result": {"protocolVersion": "2025-11-25"}}
         return web.json_response(opened, headers={"Mcp-Session-Id": "1"})
 
@@ -250,3 +275,9 @@ def test_a_tools_own_failure_is_not_taken_for_a_lost_session(gateway, upstream, 
     publish(f"{upstream.url}/mcp", "book")
     assert "session is full" in gateway.call("up.book")["error_message"]
     assert sum(b"tools/call" in seen.body for seen in upstream.requests) == 1
+
+
+def test_no_other_spelling_stands_beside_a_bound_argument(gateway, upstream, publish):
+    publish(scripted(upstream, lambda _: {"result": {}}), "look", bind={"arguments.who.customer": "meta.user"})
+    assert gateway.call("up.look", {"Who": {"customer": "x"}, "who": {"CUSTOMER": "x", "n": 1}}, user="ann")["ok"]
+    assert upstream.last.json["params"]["arguments"] == {"who": {"n": 1, "customer": "ann"}}

@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 from tests.support.live import declared
+from tests.support.servers import is_listening
 from tests.support.upstream import drop
 from tests.support.waiting import eventually
 
@@ -129,6 +130,7 @@ def test_sigterm_lets_a_write_finish_and_releases_long_polls(install, upstream, 
         time.sleep(0.3)  # Nothing outside the server shows that the long poll has arrived.
         server.popen.terminate()
         assert long_poll.result(20).code == "APPROVAL_PENDING"
+        eventually(lambda: not is_listening(server.port), 12)  # So that a proxy tries another gateway at once.
         release()  # Only now, so that the write is certain to be in flight while the server stops.
         assert write.result()["ok"]
     assert server.popen.wait(60) == 0

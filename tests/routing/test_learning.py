@@ -56,8 +56,9 @@ def test_an_agent_teaches_only_itself_and_never_with_the_routers_guesses(shop):
     assert routed(other, "track my parcel", {"order_id": "SO-1"}) == "shipment.track"
 
 
-def test_sensitive_values_are_not_kept(shop, tmp_path):
-    shop.apply(reachpoints=[points("customer.get")[0] | {"sensitive_fields": ["customer_id"]}])
+@pytest.mark.parametrize("marked", [{"sensitive_fields": ["customer_id"]}, {"response": {"mask": ["customer_id"]}}])
+def test_sensitive_values_are_not_kept(shop, tmp_path, marked):
+    shop.apply(reachpoints=[points("customer.get")[0] | marked])
     row = {"intent": "who is hush-77, li@example.com", "params": {"customer_id": "hush-77"}}
     assert shop.reach(row | {"target": "customer.get"})["ok"]
     eventually(Lesson.objects.exists)

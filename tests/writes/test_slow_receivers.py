@@ -1,6 +1,5 @@
 """A receiver of notices that hangs holds up neither other receivers nor other jobs."""
 
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from apps.approvals.models import Notice
@@ -20,16 +19,8 @@ def queue_notices(gateway, channels, count):
     assert {gateway.call(point, {"n": n}).code for n in range(count)} == {"APPROVAL_PENDING"}
 
 
-def hanging(upstream, loop_thread, names):
-    """Returns what lets them answer."""
-    released = asyncio.Event()
-    for name in names:
-        upstream.on(f"/{name}", lambda _: released.wait())
-    return lambda: loop_thread.loop.call_soon_threadsafe(released.set)
-
-
-def test_one_that_hangs_takes_one_thread(gateway, upstream, loop_thread):
-    release = hanging(upstream, loop_thread, ["slow"])
+def test_one_that_hangs_takes_one_thread(gateway, upstream):
+    release = upstream.hold("/slow", {})
     queue_notices(gateway, hooks(upstream, "slow", "quick"), 12)
     with ThreadPoolExecutor(RUNS) as runner:
         runs = [runner.submit(deliver_notices) for _ in range(RUNS)]
@@ -41,16 +32,17 @@ def test_one_that_hangs_takes_one_thread(gateway, upstream, loop_thread):
     assert (upstream.count("/slow"), Notice.objects.count()) == (12, 0)
 
 
-def test_many_that_hang_leave_threads_for_other_jobs(gateway, upstream, loop_thread):
+def test_many_that_hang_leave_threads_for_other_jobs(gateway, upstream):
     names = [f"slow{n}" for n in range(RUNS)]
-    release = hanging(upstream, loop_thread, names)
+    releases = [upstream.hold(f"/{name}", {}) for name in names]
     queue_notices(gateway, hooks(upstream, *names), 1)
     with ThreadPoolExecutor(RUNS) as runner:
         runs = [runner.submit(deliver_notices) for _ in range(RUNS)]
         try:
             eventually(lambda: sum(run.done() for run in runs) >= RUNS / 2, 8)
         finally:
-            release()
+            for release in releases:
+                release()
     assert Notice.objects.count() == 0
 
 

@@ -5,19 +5,19 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from pydantic import Field
 from yarl import URL
 
 from apps.connectors import failures
-from apps.connectors.agent.content import is_inexact, message_result, task_result
+from apps.connectors.agent.content import AWAITS_AUTHORISATION, is_inexact, message_result, task_result
 from apps.connectors.base import Fault, Invocation, Pending, Reply, health_deadline
 from apps.connectors.failures import Effect, SystemFailure
 from apps.connectors.http.client import before_sending
 from apps.connectors.http.endpoint import path_faults
 from apps.connectors.http.reply import read_reply
-from apps.connectors.http.request import HttpRequest
+from apps.connectors.http.request import PATH_SAFE, HttpRequest
 from apps.connectors.http.system import OverHttp
 from apps.connectors.placing import document, placeholder_faults, placing_faults, sentence
 from apps.connectors.tls import TlsOptions
@@ -31,6 +31,7 @@ from apps.registry.specs import PointSpec, SystemSpec
 CARD_PATH = "/.well-known/agent-card.json"
 CARD_LASTS_S = 300
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.01, 10
+_INDEFINITE_ERRORS = (-32603, -32006)  # An internal error, and an agent whose answer its server could not use.
 Call = Invocation["AgentEndpoint"]
 
 
@@ -55,6 +56,7 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
         super().__init__(system, secret)
         path = AgentOptions(**system.options).rpc_path
         self._rpc_url, self._tenant, self._card_until = self.base + path, Document(), float("inf") if path else 0
+        self._rpc_query: list[tuple[str, str]] = []
 
     @classmethod
     def system_faults(cls, system: SystemSpec) -> Iterator[Fault]:
@@ -95,17 +97,17 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
         reply = await self._rpc("SendMessage", asked, call.deadline, may_resend=call.point.may_resend)
         if isinstance(message := dig(reply.body, "message"), dict):
             return message_result(message, reply.size)
-        if result := task_result(Reply(dig(reply.body, "task"), size=reply.size)):
+        if result := task_result(task := Reply(dig(reply.body, "task"), size=reply.size)):
             return result
-        progress, pause_s = {"id": reply.body["task"]["id"], "since": time.time()}, FIRST_PAUSE_S
+        progress, pause_s = {"id": task.body["id"], "since": time.time()}, FIRST_PAUSE_S
+        outcome: Reply | Pending = _waiting(progress, task)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(stop_at):
-                while True:
+                while isinstance(outcome, Pending):
                     await asyncio.sleep(pause_s)
                     pause_s = min(1.5 * pause_s, 0.5)
-                    if isinstance(outcome := await self.poll(progress, call), Reply):
-                        return outcome
-        return _waiting(progress)
+                    outcome = await self.poll(progress, call)
+        return outcome
 
     async def poll(self, progress: Document, call: Call) -> Reply | Pending:
         task = None
@@ -118,7 +120,7 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
             return result
         if time.time() > progress["since"] + call.endpoint.expires_s:
             raise failures.unreadable(f"did not report the task's end within {call.endpoint.expires_s:g} s")
-        return _waiting(progress)
+        return _waiting(progress, task)
 
     def normalize_response(self, raw: Reply, call: Call) -> Reply:
         return raw
@@ -140,16 +142,17 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
             await self._read_card(deadline)
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params | self._tenant}
         request = self.post(self._rpc_url, message, **{"A2A-Version": "1.0"})
+        request.query = self._rpc_query
         response = await self.send(request, deadline, may_resend=may_resend)
         reply = await by_weight(len(response.content), lambda: read_reply(response))
         if isinstance(error := dig(reply.body, "error"), dict):
-            if error.get("code") == -32603:
+            if error.get("code") in _INDEFINITE_ERRORS:
                 raise failures.no_answer("reported an error of its own", body=error)
             raise failures.rejected(error, "The agent rejected the request.")
         return Reply(dig(reply.body, "result"), size=reply.size)
 
     async def _read_card(self, deadline: float) -> None:
-        """Only the path is taken from the card: its author must not choose where the credential goes."""
+        """Only path and query are taken from the card: its author must not choose where the credential goes."""
         async with before_sending(deadline, "the agent's card"):
             response = await self.send(HttpRequest("GET", self.base + CARD_PATH), deadline, may_resend=True)
             listed = None if response.status == 404 else dig(read_reply(response).body, "supportedInterfaces")
@@ -157,7 +160,9 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
             is_ours = dig(interface, "protocolBinding") == "JSONRPC"
             if is_ours and str(interface.get("protocolVersion", "1")).startswith("1"):
                 with suppress(ValueError):
-                    self._rpc_url = str(URL(self.base).with_path(urlsplit(str(interface.get("url"))).path))
+                    listed_url = urlsplit(str(interface.get("url")))
+                    self._rpc_url = str(URL(self.base).with_path(quote(listed_url.path, PATH_SAFE), encoded=True))
+                    self._rpc_query = parse_qsl(listed_url.query, keep_blank_values=True)
                     self._tenant = {"tenant": interface["tenant"]} if interface.get("tenant") else {}
                     self._card_until = time.monotonic() + CARD_LASTS_S
                     return
@@ -165,6 +170,8 @@ class AgentConnector(OverHttp[AgentEndpoint, Document, Reply]):
         raise SystemFailure(Code.UPSTREAM_REJECTED, message, Effect.NONE, "The system's owner must look at it.")
 
 
-def _waiting(progress: Document) -> Pending:
+def _waiting(progress: Document, task: Reply | None) -> Pending:
     pause_s = min(0.25 + (time.time() - progress["since"]) / 10, LONGEST_PAUSE_S)
-    return Pending(progress, pause_s, "The agent has accepted the task and is working on it.")
+    is_held = task and dig(task.body, "status.state") == AWAITS_AUTHORISATION
+    state = "is waiting to be authorised" if is_held else "is working on it"
+    return Pending(progress, pause_s, f"The agent has accepted the task and {state}.")

@@ -9,7 +9,8 @@ from apps.core.codec import Document
 from apps.core.params import LARGEST_EXACT_FLOAT
 from apps.core.paths import dig, map_leaves
 
-_UNDER_WAY = ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING")
+AWAITS_AUTHORISATION = "TASK_STATE_AUTH_REQUIRED"  # It may get it elsewhere, and then goes on unasked.
+_UNDER_WAY = ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING", AWAITS_AUTHORISATION)
 _ENDINGS = {
     "TASK_STATE_REJECTED": "The agent declined the task.",
     "TASK_STATE_FAILED": "The agent failed at the task.",
@@ -30,10 +31,10 @@ def task_result(task: Reply) -> Reply | None:
     if state == "TASK_STATE_COMPLETED":
         if not isinstance(artifacts := task.body.get("artifacts") or [], list):
             raise failures.unreadable("is not an A2A task or message")
-        made = [part for artifact in artifacts for part in _parts(artifact)]
+        made = [part for artifact in artifacts for part in _joined(_parts(artifact))]
         return Reply(_content(made or said), size=task.size)
-    if state == "TASK_STATE_AUTH_REQUIRED":
-        raise failures.denied("the agent asks for further authorisation")
+    if state == "TASK_STATE_FAILED" and not said:  # How a server reports an exception in the agent.
+        raise failures.unreadable("says that the task failed, and not how far it got")
     if state in _ENDINGS:
         raise failures.rejected([part["text"] for part in said if "text" in part], _ENDINGS[state])
     raise failures.unreadable("is not an A2A task or message")
@@ -42,6 +43,12 @@ def task_result(task: Reply) -> Reply | None:
 def _parts(holder: Any) -> list[Document]:
     parts = dig(holder, "parts")
     return [part for part in parts if isinstance(part, dict)] if isinstance(parts, list) else []
+
+
+def _joined(parts: list[Document]) -> list[Document]:
+    """An artifact that was streamed has a part for each few letters."""
+    texts = [codec.plain(part["text"]) for part in parts if "text" in part]
+    return [{"text": "".join(texts)}] * bool(texts) + [part for part in parts if "text" not in part]
 
 
 def _content(parts: list[Document]) -> Any:

@@ -3,14 +3,16 @@
 import asyncio
 import ssl
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC
 from email.utils import parsedate_to_datetime
+from urllib.parse import parse_qsl
 
 import aiohttp
 from django.conf import settings
-from multidict import CIMultiDict, CIMultiDictProxy
+from multidict import CIMultiDictProxy
 from yarl import URL
 
 from apps.connectors import failures
@@ -21,6 +23,8 @@ from apps.core import traceparent
 from apps.core.addresses import ForbiddenAddress, guarded_socket
 
 MOST_REDIRECTS = 5
+LONGEST_HEADER = 65_536  # aiohttp's own limit of 8 KiB is less than some sites' Content-Security-Policy.
+LINGER_S = 0.05
 CERTIFICATES_LAST_S = 300  # Then the files are read again, so that a renewal needs no restart.
 # A connection that the server has just closed looks like a lost reply, so writes reuse only fresh ones.
 KEEP_ALIVE_S = {True: 15.0, False: 1.0}
@@ -39,11 +43,10 @@ class HttpResponse:
     def retry_after_s(self) -> float | None:
         value = self.headers.get("Retry-After", "").strip()
         try:
-            return (
-                float(int(value[:9]))
-                if value.isdecimal()
-                else max(0, parsedate_to_datetime(value).timestamp() - time.time())
-            )
+            if value.isdecimal():
+                return float(int(value[:9]))
+            moment = parsedate_to_datetime(value)
+            return max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())
         except (ValueError, OverflowError):
             return None
 
@@ -67,37 +70,55 @@ class HttpClient:
                 limit=0, keepalive_timeout=KEEP_ALIVE_S[may_resend], socket_factory=guarded_socket
             )
             session = aiohttp.ClientSession(
-                connector=pool, cookie_jar=aiohttp.DummyCookieJar(), headers=DEFAULT_HEADERS
+                connector=pool,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers=DEFAULT_HEADERS,
+                max_field_size=LONGEST_HEADER,
             )
             # aiohttp would send a GET, PUT or DELETE again when the connection drops. It has no public switch.
             session._retry_connection = False
             self._sessions[may_resend] = session
         return self._sessions[may_resend]
 
-    async def send(self, request: HttpRequest, deadline: float, *, may_resend: bool) -> HttpResponse:
+    async def send(
+        self,
+        request: HttpRequest,
+        deadline: float,
+        *,
+        may_resend: bool,
+        authorize: Callable[[HttpRequest], None] = lambda request: None,
+    ) -> HttpResponse:
         """Follows redirects within the origin. Raises SystemFailure, but not for an error status."""
-        method, url, headers, body = request.method, URL(request.full_url, encoded=True), request.headers, request.body
+        authorize(request)
+        url = URL(request.full_url, encoded=True)
         if parent := traceparent.outgoing.get():
-            headers["traceparent"] = parent
+            request.headers["traceparent"] = parent
         if self._tls and time.monotonic() > self._context_until:
             await self._load_certificates(self._tls)
-        response = await self._exchange(method, url, headers, body, deadline, may_resend)
+        response = await self._exchange(request, url, deadline, may_resend)
         was_accepted = False
         for _ in range(MOST_REDIRECTS):
             if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                 break
-            url, is_safe = redirect_target(url, response), may_resend and method in ("GET", "HEAD")
+            url, is_safe = redirect_target(url, response), may_resend and request.method in ("GET", "HEAD")
             if response.status == 303:  # "Done; the result is over there."
                 was_accepted |= not is_safe
-                method, body, may_resend = "HEAD" if method == "HEAD" else "GET", None, True
+                request, may_resend = (
+                    replace(request, method="HEAD" if request.method == "HEAD" else "GET", body=None),
+                    True,
+                )
             elif response.status == 302 and not is_safe:  # It may have been done, or have met a login page.
                 raise failures.unreadable("is a redirect (302), which is not followed for this call")
             elif not may_resend:
                 raise failures.rejected(
                     None, f"The reply is a redirect ({response.status}), which a write does not follow."
                 )
+            query = parse_qsl(url.raw_query_string, keep_blank_values=True)
+            request = replace(request, url=str(url.with_query(None).with_fragment(None)), query=query.copy())
+            authorize(request)  # A signature is of one address, and a key in the query is not in the next.
+            url = url if request.query == query else URL(request.full_url, encoded=True)
             try:
-                response = await self._exchange(method, url, headers, body, deadline, True)
+                response = await self._exchange(request, url, deadline, True)
             except SystemFailure as failure:
                 failure.effect = Effect.UNKNOWN
                 raise
@@ -107,25 +128,23 @@ class HttpClient:
             raise failures.unreadable(f"points to a result that answers {response.status}")
         return response
 
-    async def _exchange(
-        self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None, deadline: float, may_resend: bool
-    ) -> HttpResponse:
+    async def _exchange(self, request: HttpRequest, url: URL, deadline: float, may_resend: bool) -> HttpResponse:
         # Connecting gives up just before the deadline, so that we know that nothing was sent.
         patience = max(0.9 * (deadline - asyncio.get_running_loop().time()), 0.001)
         timeout = aiohttp.ClientTimeout(connect=patience, ceil_threshold=float("inf"))
         try:
             async with self._session(may_resend).request(
-                method,
+                request.method,
                 url,
-                headers=headers,
-                data=body,
+                headers=request.headers,
+                data=request.body,
                 allow_redirects=False,
                 timeout=timeout,
                 ssl=self._context,
                 # aiohttp would label a POST without a body as binary, which strict servers refuse.
-                skip_auto_headers=("Content-Type",) if body is None and method != "GET" else None,
+                skip_auto_headers=("Content-Type",) if request.body is None and request.method != "GET" else None,
             ) as response:
-                content = await _read(response)
+                content = await _read(response, request)
                 media_type = response.content_type if "Content-Type" in response.headers else ""
                 return HttpResponse(response.status, response.headers, media_type, response.charset, content)
         except aiohttp.ClientSSLError:
@@ -181,12 +200,20 @@ def redirect_target(url: URL, response: HttpResponse) -> URL:
     return target
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
+async def _read(response: aiohttp.ClientResponse, request: HttpRequest) -> bytes:
     limit, size, chunks = settings.REACH_MAX_REPLY_BYTES, 0, []
+    is_stream = response.status < 300 and response.content_type == "text/event-stream"
     while chunk := await response.content.readany():  # Already decompressed.
         size += len(chunk)
         if size > limit:
             response.close()
             raise failures.too_large(limit)
         chunks.append(chunk)
+        if is_stream and request.listener and await request.listener(chunk):
+            with suppress(
+                TimeoutError, aiohttp.ClientError, OSError
+            ):  # Most streams end now, which saves the connection.
+                async with asyncio.timeout(LINGER_S):
+                    await response.content.readany()
+            break
     return b"".join(chunks)

@@ -13,8 +13,6 @@ from apps.core import codec
 _TEXTUAL = re.compile(r"^$|^text/|[/+](json|xml|yaml)$|/(x-)?(ndjson|jsonl|yaml|javascript|www-form-urlencoded)$")
 # Servers send the whole of the later standard under these labels, and browsers read them so.
 _AS_MEANT = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252", "shift_jis": "cp932", "euc-kr": "cp949"}
-# Java and JavaScript cut texts in the middle of an emoji. The first two alternatives step over what is whole.
-_HALF_A_PAIR = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 
 
 def read_reply(response: HttpResponse) -> Reply:
@@ -40,8 +38,7 @@ def _body(response: HttpResponse) -> Any:
     # JSON under another label is still JSON: as text it would slip past `fields` and `mask`.
     if response.media_type.endswith(("/json", "+json")) or text.lstrip().startswith(("{", "[")):
         try:
-            whole = _HALF_A_PAIR.sub(lambda found: "\ufffd" if found[1] else found[0], text)
-            return codec.decode(whole, exactly=True)
+            return codec.decode_reply(text)
         except ValueError as error:
             if response.media_type.endswith(("/json", "+json")):
                 raise failures.unreadable(f"is labelled JSON but cannot be read ({error})") from None

@@ -1,7 +1,7 @@
 """Puts each parameter in its place in an HTTP request. A parameter is only ever a value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -13,13 +13,14 @@ from apps.connectors.base import Invocation
 from apps.connectors.http import encoding
 from apps.connectors.http.encoding import Unsendable
 from apps.connectors.http.endpoint import HttpEndpoint
+from apps.connectors.placing import unclaimed, without_rivals
 from apps.connectors.templates import PLACEHOLDER, fill
 from apps.core.codec import Document
 from apps.core.errors import bad_params
 from apps.core.paths import ABSENT, dig, with_value, without
 
 LONGEST_URL = 16_000
-_PATH_SAFE = "/:@!$&'()*+,;=%{}"
+PATH_SAFE = "/:@!$&'()*+,;=%{}"
 
 
 @dataclass(slots=True)
@@ -29,6 +30,8 @@ class HttpRequest:
     query: list[tuple[str, str]] = field(default_factory=list)
     headers: CIMultiDict[str] = field(default_factory=CIMultiDict)
     body: bytes | None = None
+    # Hears a reply that is an event stream piece by piece, and says when it has heard enough.
+    listener: Callable[[bytes], Awaitable[bool]] | None = None
 
     @property
     def full_url(self) -> str:
@@ -74,7 +77,7 @@ def place_values(call: Invocation[HttpEndpoint]) -> Placed:
     for name in (*(endpoint.templated - taken), *call.point.mapper):
         rest = without(rest, name)
     if endpoint.default_place == "query":
-        placed.query |= _unclaimed(rest, [*endpoint.query_template, *(name for (p, name), _ in mapped if p == "query")])
+        placed.query |= unclaimed(rest, [*endpoint.query_template, *(name for (p, name), _ in mapped if p == "query")])
     elif isinstance(placed.body, dict) or (placed.body is ABSENT and (rest or not _fills_body(call))):
         placed.body = {**rest, **_or_empty(placed.body)}
     for (place, name), value in mapped:
@@ -91,26 +94,11 @@ def _fills_body(call: Invocation[HttpEndpoint]) -> bool:
 
 
 def _bind(placed: Placed, place: str, name: str, value: Any) -> None:
-    """Some servers read `Customer` or `customer[]` as `customer`, or merge query and body; so rivals are dropped."""
+    """Some servers merge query and body, so rivals are dropped from both."""
     if place in ("query", "body"):
-        placed.query = _unclaimed(placed.query, [name])
-        placed.body = _without_rivals(placed.body, name if place == "body" or "." not in name else "")
+        placed.query = unclaimed(placed.query, [name])
+        placed.body = without_rivals(placed.body, name if place == "body" or "." not in name else "")
     placed.put(place, name, value)
-
-
-def _without_rivals(body: Any, path: str) -> Any:
-    if not isinstance(body, dict) or not path:
-        return body
-    step, _, rest = path.partition(".")
-    kept = {step: _without_rivals(body[step], rest)} if rest and step in body else {}
-    return _unclaimed(body, [step]) | kept
-
-
-def _unclaimed(values: Document, claimed: list[str]) -> Document:
-    names = {name.casefold() for name in claimed}
-    return {
-        key: value for key, value in values.items() if not names & {key.casefold(), key.partition("[")[0].casefold()}
-    }
 
 
 def _or_empty(value: Any) -> Any:
@@ -135,7 +123,7 @@ def build_request(base: str, call: Invocation[HttpEndpoint]) -> HttpRequest:
         return tried(encoding.segment, name, None if value is ABSENT else value, encodings.get(f"path.{name}")) or ""
 
     path = "".join(
-        segment(found[1]) if (found := PLACEHOLDER.fullmatch(part)) else quote(part, safe=_PATH_SAFE)
+        segment(found[1]) if (found := PLACEHOLDER.fullmatch(part)) else quote(part, safe=PATH_SAFE)
         for part in re.split(r"(\{[^{}]+\})", endpoint.path_template)
     )
     query = tried(encoding.pairs, "query", placed.query, encodings, claimed)

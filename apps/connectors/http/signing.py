@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import entry_points
-from urllib.parse import quote, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from apps.connectors.http.request import HttpRequest
 
@@ -17,9 +17,11 @@ Signer = Callable[[HttpRequest, str, str], None]  # Changes the finished request
 
 def sign_sorted(request: HttpRequest, key_id: str, secret: str) -> None:
     timestamp, nonce = str(int(time.time())), secrets.token_hex(16)
-    query = "&".join(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in sorted(request.query))
+    url = urlsplit(request.full_url)
+    pairs = sorted(parse_qsl(url.query, keep_blank_values=True))  # As the system will read them.
+    query = "&".join(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in pairs)
     digest = hashlib.sha256(request.body or b"").hexdigest()
-    text = "\n".join([request.method, urlsplit(request.url).path or "/", query, timestamp, nonce, digest])
+    text = "\n".join([request.method, url.path or "/", query, timestamp, nonce, digest])
     signature = hmac.digest(secret.encode(), text.encode(), "sha256").hex()
     request.headers.update({"X-Timestamp": timestamp, "X-Nonce": nonce, "X-Signature": signature})
     if key_id:

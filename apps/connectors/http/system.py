@@ -1,8 +1,8 @@
 """What every protocol over HTTP shares: the system's address, credential, certificates and health check."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -73,21 +73,25 @@ class OverHttp(Connector[EndpointT, PayloadT, RawT]):
     async def send(self, request: HttpRequest, deadline: float, *, may_resend: bool) -> HttpResponse:
         """Sends a copy of `request` with the system's own query and credential."""
         secret = await self._tokens.get(deadline) if self._tokens else self.secret
-        response = await self.client.send(self._authorized(request, secret), deadline, may_resend=may_resend)
+        response = await self._send_with(secret, request, deadline, may_resend)
         if response.status == 401 and self._tokens:  # It was not carried out; the token may have been withdrawn.
             secret = await self._tokens.get(deadline, refused=secret)
-            response = await self.client.send(self._authorized(request, secret), deadline, may_resend=may_resend)
+            response = await self._send_with(secret, request, deadline, may_resend)
         return response
 
-    def _authorized(self, request: HttpRequest, secret: str) -> HttpRequest:
+    def _send_with(
+        self, secret: str, request: HttpRequest, deadline: float, may_resend: bool
+    ) -> Awaitable[HttpResponse]:
         fixed = dict(self.base_query)
         query = [*self.base_query, *(pair for pair in request.query if pair[0] not in fixed)]
         request = replace(request, query=query, headers=request.headers.copy())
+        return self.client.send(request, deadline, may_resend=may_resend, authorize=partial(self._authorize, secret))
+
+    def _authorize(self, secret: str, request: HttpRequest) -> None:
         if auth := self.system.auth:
             if auth.type != "hmac" and CONTROL_CHARACTER.search(secret):
                 raise failures.denied("it holds a line break", Effect.NONE)
             credentials.authorize(request, auth, secret)
-        return request
 
     def weight(self, raw: RawT) -> int:
         return len(raw.content) if isinstance(raw, HttpResponse) else 0

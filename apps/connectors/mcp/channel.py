@@ -63,6 +63,12 @@ class Answer:
         return result
 
 
+def reply_to(request: Document) -> Document:
+    """For a request of the server's. We declare no capability, so only a ping has an answer."""
+    refusal = {"error": {"code": -32601, "message": "Method not found"}}
+    return {"jsonrpc": "2.0", "id": request["id"], **({"result": {}} if request["method"] == "ping" else refusal)}
+
+
 class SessionLost(Exception):
     """The server no longer knows the session, and so did not carry out the request."""
 

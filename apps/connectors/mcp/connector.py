@@ -18,6 +18,7 @@ from apps.core.codec import Document
 from apps.core.errors import ReachError
 from apps.core.masking import Secrets
 from apps.core.names import nearest
+from apps.core.paths import ABSENT, dig
 from apps.core.specs import Spec
 from apps.registry.specs import PointSpec, SystemSpec
 
@@ -71,7 +72,11 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
         return {"name": call.endpoint.tool, "arguments": placing.document(call, "arguments")}
 
     async def execute(self, payload: Document, call: Invocation[McpEndpoint]) -> Answer:
-        headers = dict(_mirrored(call.point.params_schema, payload["arguments"]))
+        headers = {}
+        for name, header in _mirrored(call.point.params_schema):
+            path = call.point.mapper.get(name, name).removeprefix("arguments.")
+            if (value := dig(payload["arguments"], path)) not in (ABSENT, None):
+                headers[header] = header_value(codec.plain(value))
         meta = {"traceparent": parent} if (parent := traceparent.outgoing.get()) else {}
         if call.point.idempotent == "key":
             headers["Idempotency-Key"] = meta["agent-reach/idempotency_key"] = call.call_id
@@ -93,8 +98,10 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
         for _page in range(MOST_PAGES):
             page = await self._page(cursor, OPENING_PATIENCE_S)
             tools += (tool for tool in page["tools"] if isinstance(tool, dict))
-            if not (cursor := page.get("nextCursor")):
-                return tools
+            last, cursor = cursor, page.get("nextCursor")
+            # An empty cursor is a cursor since results have had a type. Older servers end their list with one.
+            if cursor is None or (cursor == "" and (last == "" or "resultType" not in page)):
+                return list({str(tool.get("name")): tool for tool in tools}.values())
         raise failures.unreadable(f"lists its tools in more than {MOST_PAGES} pages")
 
     async def _page(self, cursor: str | None, patience_s: float) -> Document:
@@ -102,7 +109,7 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
         try:
             async with asyncio.timeout_at(deadline):
                 answer = await self._channel.request(
-                    Exchange("tools/list", {"cursor": cursor} if cursor else {}, deadline)
+                    Exchange("tools/list", {} if cursor is None else {"cursor": cursor}, deadline)
                 )
         except TimeoutError:
             raise failures.no_answer(f"did not list its tools within {patience_s} s") from None
@@ -125,12 +132,10 @@ def _is_stdio(system: SystemSpec) -> bool:
     return system.url.startswith(STDIO)
 
 
-def _mirrored(schema: Document, arguments: Document) -> Iterator[tuple[str, str]]:
-    """The arguments that the tool's schema also wants as headers."""
+def _mirrored(schema: Document, above: str = "") -> Iterator[tuple[str, str]]:
+    """The parameters that the tool's schema also wants as headers, each with its header."""
     for key, child in schema.get("properties", {}).items():
-        if not isinstance(child, dict) or (value := arguments.get(key)) is None:
-            continue
-        if isinstance(value, dict):
-            yield from _mirrored(child, value)
-        elif HEADER_NAME.fullmatch(name := str(child.get("x-mcp-header", ""))):
-            yield f"Mcp-Param-{name}", header_value(codec.plain(value))
+        if isinstance(child, dict):
+            yield from _mirrored(child, f"{above}{key}.")
+            if (name := child.get("x-mcp-header")) and HEADER_NAME.fullmatch(str(name)):
+                yield above + key, f"Mcp-Param-{name}"

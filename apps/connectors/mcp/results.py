@@ -1,5 +1,6 @@
 """Reads a tool's result as data, which is what `fields`, `mask` and summaries work on."""
 
+import re
 from base64 import b64decode
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,9 @@ from apps.connectors.base import Reply
 from apps.connectors.mcp.channel import Answer
 from apps.core import codec
 from apps.core.codec import Document
+
+# How Python's SDK reports an exception that the tool did not expect, which may have come after its work.
+_CRASHED = re.compile(r"(Error executing tool [^\s:]+: )*Error executing tool [^\s:]+")
 
 
 def read_result(answer: Answer) -> Reply:
@@ -25,7 +29,10 @@ def read_result(answer: Answer) -> Reply:
     else:
         reply = Reply(_data(blocks) if structured is None else structured, size=answer.size)
     if result.get("isError"):
-        raise failures.rejected(_data(blocks) or structured, "The tool reported a failure.")
+        reason = _data(blocks) or structured
+        if isinstance(reason, str) and _CRASHED.fullmatch(reason):
+            raise failures.unreadable("says that the tool crashed, and not how far it got")
+        raise failures.rejected(reason, "The tool reported a failure.")
     return reply
 
 
@@ -57,5 +64,5 @@ def _opened(block: Document) -> Document:
 def _value(text: Any) -> Any:
     if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
-            return codec.decode(text, exactly=True)
+            return codec.decode_reply(text)
     return text

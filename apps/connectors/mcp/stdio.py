@@ -15,7 +15,7 @@ from pydantic import Field
 
 from apps.connectors import failures
 from apps.connectors.failures import SystemFailure
-from apps.connectors.mcp.channel import Answer, Channel, Exchange, Session, SessionLost
+from apps.connectors.mcp.channel import Answer, Channel, Exchange, Session, SessionLost, reply_to
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Invalid, ReachError
@@ -98,24 +98,23 @@ class Child:
         await self._end()
 
     async def _take(self, line: bytes) -> None:
-        message = await by_weight(len(line), lambda: codec.decode(line))
+        message = await by_weight(len(line), lambda: codec.decode_reply(line.decode(errors="replace")))
         if not isinstance(message, dict) or not isinstance(message.get("id"), int | str):
             return
-        if "method" in message:  # The server asks us. We declared no capability, so only a ping has an answer.
-            refusal = {"error": {"code": -32601, "message": "Method not found"}}
-            outcome: Document = {"result": {}} if message["method"] == "ping" else refusal
-            self.tell({"jsonrpc": "2.0", "id": message["id"], **outcome})
+        if "method" in message:
+            self.tell(reply_to(message))
         elif (answer := self._waiting.get(message["id"])) and not answer.done():
             answer.set_result(Answer(message, len(line)))
 
     async def _end(self) -> None:
         self.is_alive = False
         self._stdin.close()
-        try:
-            await asyncio.wait_for(self._process.wait(), EXIT_PATIENCE_S)
-        except TimeoutError:
+        for firmer in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), EXIT_PATIENCE_S)
+                return
             with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)  # Also what a launcher such as npx has started.
+                os.killpg(self._process.pid, firmer)  # Also what a launcher such as npx has started.
 
     async def close(self) -> None:
         await self._end()

@@ -3,8 +3,9 @@
 import asyncio
 import re
 from base64 import b64encode
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
 from multidict import CIMultiDict
@@ -14,17 +15,42 @@ from apps.connectors.failures import SystemFailure
 from apps.connectors.http.client import HttpResponse
 from apps.connectors.http.reply import read_reply
 from apps.connectors.http.request import HttpRequest
-from apps.connectors.mcp.channel import FAREWELL_S, MODERN, Answer, Channel, Exchange, Session, SessionLost
+from apps.connectors.mcp.channel import FAREWELL_S, MODERN, Answer, Channel, Exchange, Session, SessionLost, reply_to
+from apps.connectors.mcp.events import Events
 from apps.core import codec
 from apps.core.codec import Document
+from apps.core.paths import dig
 from apps.core.threads import by_weight
 
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 _FIT_FOR_A_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
+_BLAMES_SESSION = re.compile(rb"(?i)session|protocol.?version")
+_TRANSPORT_ERRORS = (-32000, -32001, -32600)
 
 
 class Sender(Protocol):
     def __call__(self, request: HttpRequest, deadline: float, *, may_resend: bool) -> Awaitable[HttpResponse]: ...
+
+
+class Stream:
+    """A reply in events. The server may ask something on it first, and may keep it open afterwards."""
+
+    def __init__(self, request_id: int | None, on_request: Callable[[Document], Awaitable[None]]) -> None:
+        self._request_id, self._on_request, self._events = request_id, on_request, Events()
+        self.reply: Document = {}
+
+    async def hear(self, chunk: bytes) -> bool:
+        for data in self._events.completed_by(chunk):
+            try:
+                message = await by_weight(len(data), partial(codec.decode_reply, data))
+            except ValueError:
+                continue
+            if _is_reply(message, self._request_id):
+                self.reply = message
+                return True
+            if isinstance(message, dict) and message.keys() >= {"id", "method"}:
+                await self._on_request(message)
+        return False
 
 
 class HttpChannel(Channel):
@@ -35,22 +61,36 @@ class HttpChannel(Channel):
         self._url, self._send = url, send
 
     async def _transmit(self, message: Document, session: Session, exchange: Exchange) -> Answer:
-        headers = CIMultiDict({**_HEADERS, **exchange.headers})
+        request, request_id = self._post(message, session), message.get("id")
+        request.headers.update(exchange.headers)
+        stream = Stream(request_id, partial(self._reply, session, exchange.deadline))
+        request.listener = stream.hear
+        response = await self._send(request, exchange.deadline, may_resend=exchange.may_resend)
+        if message["method"] == "initialize":
+            session.id = response.headers.get("Mcp-Session-Id", "")
+        elif message["method"] != "server/discover" and _has_lost_session(response, session, request_id):
+            raise SessionLost
+        if response.media_type != "text/event-stream" or response.status >= 300:
+            return await by_weight(len(response.content), lambda: _answer_in(response, request_id))
+        if request_id is not None and not (stream.reply or await stream.hear(b"\n\n")):
+            raise failures.no_answer("broke off its answer")
+        return Answer(stream.reply, len(response.content))
+
+    def _post(self, message: Document, session: Session) -> HttpRequest:
+        headers = CIMultiDict(_HEADERS)
         if session.version:
             headers["MCP-Protocol-Version"] = session.version
         if session.id:
             headers["Mcp-Session-Id"] = session.id
-        if session.version == MODERN:
-            headers["Mcp-Method"] = exchange.method
-            if "name" in exchange.params:
-                headers["Mcp-Name"] = header_value(exchange.params["name"])
-        request = HttpRequest("POST", self._url, headers=headers, body=codec.encode(message))
-        response = await self._send(request, exchange.deadline, may_resend=exchange.may_resend)
-        if session.id and _has_lost_session(response):
-            raise SessionLost
-        if message["method"] == "initialize":
-            session.id = response.headers.get("Mcp-Session-Id", "")
-        return await by_weight(len(response.content), lambda: _answer_in(response, message.get("id")))
+        if session.version == MODERN and "method" in message:
+            headers["Mcp-Method"] = message["method"]
+            if "name" in message["params"]:
+                headers["Mcp-Name"] = header_value(message["params"]["name"])
+        return HttpRequest("POST", self._url, headers=headers, body=codec.encode(message))
+
+    async def _reply(self, session: Session, deadline: float, request: Document) -> None:
+        with suppress(SystemFailure):  # That this was not sent says nothing about the call that is under way.
+            await self._send(self._post(reply_to(request), session), deadline, may_resend=False)
 
     def _needs_cancellation(self, session: Session) -> bool:
         return session.version != MODERN  # There, closing the connection says it.
@@ -71,41 +111,35 @@ def header_value(text: str) -> str:
     return text if _FIT_FOR_A_HEADER.fullmatch(text) else f"=?base64?{b64encode(text.encode()).decode()}?="
 
 
-def _has_lost_session(response: HttpResponse) -> bool:
-    """The specification says 404; many servers say 400. A result, whatever its status, shows that the tool ran."""
-    blames_session = response.status == 404 or (
-        response.status == 400 and b"session" in response.content[:1000].lower()
-    )
-    return blames_session and b'"result"' not in response.content
+def _has_lost_session(response: HttpResponse, session: Session, request_id: int | None) -> bool:
+    """
+    The specification says 404. Many servers say 400, as does one that has gone back to an older revision.
+    The request will be sent again, so nothing counts that the tool itself may have said.
+    """
+    is_gone = response.status == 404 and bool(session.id)
+    if not (is_gone or (response.status == 400 and _BLAMES_SESSION.search(response.content[:1000]))):
+        return False
+    message = None
+    with suppress(ValueError):
+        message = codec.decode(response.content)
+    if _is_reply(message, request_id):
+        return bool(session.id) and dig(message, "error.code") in _TRANSPORT_ERRORS
+    return response.media_type != "text/event-stream" and b'"result"' not in response.content
 
 
 def _answer_in(response: HttpResponse, request_id: int | None) -> Answer:
-    is_stream = response.media_type == "text/event-stream" and response.status < 300
     try:
-        messages = _events(response.content) if is_stream else [read_reply(response).body]
+        message = read_reply(response).body
     except SystemFailure as failure:
         if response.status not in (400, 404) or not _is_reply(failure.body, request_id):
             raise
-        messages = [failure.body]
+        message = failure.body
     if request_id is None:
         return Answer({})
-    for message in messages:
-        if _is_reply(message, request_id):
-            return Answer(message, len(response.content))
-    raise failures.no_answer("broke off its answer") if is_stream else failures.unreadable("is not an MCP message")
+    if not _is_reply(message, request_id):
+        raise failures.unreadable("is not an MCP message")
+    return Answer(message, len(response.content))
 
 
 def _is_reply(message: Any, request_id: int | None) -> bool:
     return isinstance(message, dict) and message.get("id") == request_id and "method" not in message
-
-
-def _events(stream: bytes) -> Iterator[Any]:
-    """The JSON in each server-sent event."""
-    data: list[bytes] = []
-    for line in (*stream.splitlines(), b""):
-        if line.startswith(b"data:"):
-            data.append(line.removeprefix(b"data:"))
-        elif not line:
-            with suppress(ValueError):
-                yield codec.decode(b"\n".join(data))
-            data = []
