@@ -1,8 +1,9 @@
 """From a system's reply to what the model reads: judge, select, project, mask, trim, summarise."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -68,7 +69,7 @@ class Presenter:
         self._judge(reply, params, result.notices)
         data = self._visible(reply, result.notices)
         if self._mask or secrets.may_be_in(encoded):
-            data, params = self._hidden([data, params], [body, params], secrets, self._mask.hide_labelled)
+            data, params = self._hidden([data, params], [body, params], secrets)
         result.whole = data
         if isinstance(data, bytes):
             result.media_type = reply.media_type or "application/octet-stream"
@@ -86,8 +87,8 @@ class Presenter:
 
     def explain(self, failure: SystemFailure, params: Document, secrets: Secrets, hosts: Values) -> None:
         """Adds the system's own reason to a failure, without secrets, addresses or masked values."""
-        try:  # In a reason, what follows `phone:` says what is wrong with it, and so it stays.
-            body = self._hidden(failure.body, [failure.body, params], secrets)
+        try:
+            body = self._hidden(failure.body, [failure.body, params], secrets, is_reason=True)
         except RecursionError:
             return
         reason = " ".join(hosts.hide(failures.reason_in(body)).split())
@@ -95,9 +96,10 @@ class Presenter:
             reason = re.sub(r"[!-~]{1,80}$", "", reason[:LONGEST_REASON]) + "…"
         failure.message = secrets.hide(failure.message) + (f" It says: {reason}" if reason else "")
 
-    def _hidden(self, value: Any, sources: list[Any], secrets: Secrets, unlabelled: Callable[[str], str] = str) -> Any:
+    def _hidden(self, value: Any, sources: list[Any], secrets: Secrets, *, is_reason: bool = False) -> Any:
         """`value` without secrets, and without what `mask` covers in `sources`, wherever that recurs."""
         recurring = Values(self._mask.values_in([value, *sources] if self._select else sources) if self._mask else ())
+        unlabelled = partial(self._mask.hide_labelled, is_reason=is_reason)
         return masked(value, self._mask, lambda text: unlabelled(recurring.hide(secrets.hide(text))))
 
     def _judge(self, reply: Reply, params: Document, notices: list[str]) -> None:

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -20,6 +20,7 @@ from apps.core.paths import ABSENT, dig, map_leaves
 CALL_VARIABLES = ("params", "context", "agent", "meta", "point", "now")
 REPLY_VARIABLES = ("body", "status", "params")
 MAX_LENGTH = 2000
+MOST_NOISE = 1e-9
 FIXED_FIELDS = {
     "agent": ("name", "roles", "namespaces", "mode"),
     "meta": ("user", "verified_user", "session_id", "trace_id", "user_input", "intent"),
@@ -37,7 +38,9 @@ _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s
 _PATH = re.compile(r"(?<![\w.])[a-z]+(?:\.\w+\b(?!\s*\())+")
 _TESTED_PATH = re.compile(r"\bhas\(\s*([\w.]+)\s*\)")
 _ANY_FIELD = re.compile(r"""(?:\.|\[["'])(\w+)""")
-_DIVISOR = re.compile(r"/\s*(?:double\()?[\w.]+")
+_COMPUTED_INDEX = re.compile(r"""[\w)\]]\[(?!["']|\d+\])""")
+_DECIMAL = re.compile(r"\d+\.\d+")
+_PLAIN_SUM = re.compile(r"[\w.\s()+-]*")
 _FROM_SYSTEMS = ("steps", "context", "body")  # Only these hold decimals.
 _FIELD = re.compile(r"(?<![\w.])([a-z]+)\.(\w+)\b(?!\s*\()")
 
@@ -75,19 +78,18 @@ class Rule:
             raise RuleError("its values are not of the types that it needs") from None
         if not self._operators or isinstance(result, bool):
             return result
-        return map_leaves(result, partial(_without_noise, self._largest_term(used)))
+        return map_leaves(result, partial(_without_noise, self._noise_of_sum(used)))
 
-    @cached_property
-    def _terms(self) -> tuple[list[str], list[float]]:
-        """The paths and the decimals that may be added or subtracted."""
-        code = _DIVISOR.sub("", self._code) if self._operators & set("-+") else ""
-        return _PATH.findall(code), list(map(float, re.findall(r"\d+\.\d+", code)))
-
-    def _largest_term(self, variables: dict[str, Any]) -> float:
-        """A sum is only as exact as this. A product is as exact as itself."""
-        paths, literals = self._terms
-        terms = [*(dig(variables, path) for path in paths), *literals]
-        return max((abs(float(term)) for term in terms if isinstance(term, float | Decimal)), default=0)
+    def _noise_of_sum(self, variables: dict[str, Any]) -> float:
+        """A sum is only as exact as its largest term. Among other operations, that term may be no part of it."""
+        if not self._operators & set("-+"):
+            return 0
+        terms = [
+            *(dig(variables, path) for path in _PATH.findall(self._code)),
+            *map(float, _DECIMAL.findall(self._code)),
+        ]
+        noise = 4 * math.ulp(max((abs(float(term)) for term in terms if isinstance(term, float | Decimal)), default=0))
+        return noise if _PLAIN_SUM.fullmatch(self._code) else min(noise, MOST_NOISE)
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
         result = self.value(variables)
@@ -105,16 +107,19 @@ class Rule:
             path for path in paths if path.partition(".")[0] in self.variables and dig(dict(variables), path) is ABSENT
         }
 
-    def reads_a_mask_in(self, variable: str, results: Any) -> bool:
-        """Whether it reads a field that is masked in that variable's results. `has` does not count."""
+    def reads_a_mask_in(self, variable: str, results: Any, is_masked: Callable[[str], bool]) -> bool:
+        """Whether it reads a value that is masked, even in part, in that variable's results. `has` does not count."""
         if variable not in self.variables or MASK.encode() not in codec.encode(results):
             return False
         source = _TESTED_PATH.sub("", self.source)
         paths = [path for path in _PATH.findall(source) if path.partition(".")[0] in self.variables]
-        # What is left is read through an index or in a loop, where only its name can tell.
-        below = set(_ANY_FIELD.findall(_PATH.sub(lambda path: "" if path[0] in paths else path[0], source)))
-        values = [dig({variable: results}, path) for path in paths if path.startswith(f"{variable}.")] or [results]
-        return any(value == MASK or _has_masked_field(value, below) for value in values)
+        # What is left is read through an index or in a loop, where at most its name can tell.
+        rest = _PATH.sub(lambda path: "_" if path[0] in paths else path[0], source)
+        below = None if _COMPUTED_INDEX.search(rest) else set(_ANY_FIELD.findall(rest))
+        values = [dig({variable: results}, path) for path in paths if path.startswith(f"{variable}.")]
+        if re.search(rf"(?<![\w.]){variable}\b", _STRING.sub("", rest)):
+            values.append(results)
+        return any(map(is_masked, _texts_in(values, below)))
 
     def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
         found = [
@@ -148,18 +153,24 @@ def _kept_whole(value: Any) -> Any:
     return value
 
 
-def _without_noise(largest_term: float, value: Any) -> Any:
+def _without_noise(noise_of_sum: float, value: Any) -> Any:
     """The shortest decimal that doubles cannot tell from it, so that 100.10 - 100 is sent as 0.1."""
     if not isinstance(value, float):
         return value
-    noise = 4 * math.ulp(max(abs(value), largest_term))
+    noise = max(4 * math.ulp(value), noise_of_sum)
     return next((near for places in range(16) if abs((near := round(value, places)) - value) <= noise), value)
 
 
-def _has_masked_field(value: Any, names: set[str]) -> bool:
+def _texts_in(value: Any, names: set[str] | None, *, is_named: bool = True) -> Iterator[str]:
+    """The value itself or its items, and whatever stands under one of `names` at any depth. None is every name."""
     if isinstance(value, dict):
-        return any((key in names and child == MASK) or _has_masked_field(child, names) for key, child in value.items())
-    return isinstance(value, list) and any(_has_masked_field(child, names) for child in value)
+        for key, child in value.items():
+            yield from _texts_in(child, names, is_named=names is None or key in names)
+    elif isinstance(value, list):
+        for child in value:
+            yield from _texts_in(child, names, is_named=is_named)
+    elif is_named and isinstance(value, str) and MASK in value:
+        yield value
 
 
 @lru_cache(maxsize=16_384)

@@ -9,6 +9,7 @@ from types import NoneType
 from typing import Any
 
 from apps.core import codec
+from apps.core.labels import Labels
 
 MASK = "***"
 SHORTEST_RECURRING = 3
@@ -19,11 +20,6 @@ _CONTAINERS = (dict, list)
 _SECRET_KEY = re.compile(
     r"password|passwd|passphrase|secret|credential|authorization|密码|密钥"
     r"|(?:api|access|private|signing|app)key$|(?:pwd|token|cookie|cvv|cvc)$"
-)
-# A whole label, so that "Product name:" is not `name`, and its value, up to the next label or the line's end.
-_LABELLED = re.compile(
-    r"""(?m)((?:^|(?<=[;,.{(，；。]))[-*\t ]{0,9}["']?(\w[\w -]{0,63}?)["']?[ \t]?[:：][ \t]*)"""
-    r"""(?:"(?:\\.|[^"\\\n])*"|[^\s;](?:(?![,，{]\s?["']?\w[\w -]{0,63}["']?[:：])[^\n;；])*)"""
 )
 
 
@@ -63,14 +59,18 @@ class Keys:
         folded = re.sub(r"[-_ ]", "", text.lower()) if self._names else ""
         return any(name.rpartition(".")[2] in folded for name in self._names)
 
-    def hide_labelled(self, text: str) -> str:
-        """In a text that spells fields out: JSON inside a string, or lines such as `phone: 555`."""
-        if not (self._names and (":" in text or "：" in text) and self.are_named_in(text)):
+    def hide_labelled(self, text: str, *, is_reason: bool = False) -> str:
+        """In a text that spells fields out: JSON inside a string, or `phone: 555`."""
+        if not (self._names and (":" in text or "：" in text or "=" in text) and self.are_named_in(text)):
             return text
         with suppress(ValueError, RecursionError):
             if isinstance(inner := codec.decode(text, exactly=True), _CONTAINERS):
                 return text if (hidden := masked(inner, self, self.hide_labelled)) == inner else codec.text(hidden)
-        return _LABELLED.sub(lambda found: found[1] + MASK if self.covers(found[2]) else found[0], text)
+        return MASK.join(self._labels.outside_values(text, is_reason=is_reason))
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self._names)
 
     def values_in(self, value: Any) -> list[str]:
         """Every text and number that stands under one of these keys."""

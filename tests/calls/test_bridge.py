@@ -208,10 +208,12 @@ def test_a_selected_field_that_is_missing_gets_a_notice(gateway, upstream, selec
         ("name: Ann\n- Phone: 555 0101\nage: 3", "name: Ann\n- Phone: ***\nage: 3"),
         ("name: Ann, phone: [555], age: 3\nmore", "name: Ann, phone: ***, age: 3\nmore"),
         ("phone：555-0101", "phone：***"),
-        *(
-            (text, text)
-            for text in ('{"phone": null, "age": 3}', "Phone:\nOrder 77", "Desk phone: fine", "http://x/?phone=a")
-        ),
+        ("10:30 Note: her phone: 555 | age: 3", "10:30 Note: her phone: ***| age: 3"),
+        ("姓名：张三 phone：555\n1) **Phone**:\n556", "姓名：张三 phone：***\n1) **Phone**:\n***"),
+        ('saved: {"phone": {"a": 555, "b": 556}, "age": 3}', 'saved: {"phone": ***, "age": 3}'),
+        ("saved {'phone': {'a': 555,\n'b': 556}}", "saved {'phone': ***"),
+        ("http://x/?phone=555&page=2", "http://x/?phone=***&page=2"),
+        *((text, text) for text in ('{"phone": null, "age": 3}', "Phone:\nOrder 77", "Microphone: fine")),
     ],
 )
 def test_a_masked_field_that_is_spelt_out_inside_a_text_is_masked(gateway, upstream, text, kept):
@@ -220,6 +222,19 @@ def test_a_masked_field_that_is_spelt_out_inside_a_text_is_masked(gateway, upstr
     assert (answer["data"], gateway.records(answer)[0]["data"]) == ({"note": text}, {"note": kept})
 
 
-def test_a_reason_that_names_a_masked_field_is_kept(gateway, upstream):
-    upstream.on("/thing", {"detail": "phone: must be 11 digits"}, 400)
-    assert gateway.call(gateway.point(response={"mask": ["phone"]}))["error_message"].endswith("must be 11 digits")
+def test_a_masked_path_is_known_in_a_text_by_its_last_name_alone_or_in_full(gateway, upstream):
+    answer = shown(gateway, upstream, ["id: 1", "The customer id: 1", "File id: 1"], response={"mask": ["customer.id"]})
+    assert answer["data"] == ["id: ***", "The customer id: ***", "File id: 1"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "kept"),
+    [
+        ("phone: must be 11 digits", "phone: must be 11 digits"),
+        ("Taken by phone: 555", "Taken by phone: ***"),
+        ('{"taken_by": {"phone": "home line"}}', '{"taken_by":{"phone":"***"}}'),
+    ],
+)
+def test_a_reason_keeps_its_words_about_a_masked_field_and_not_its_value(gateway, upstream, reason, kept):
+    upstream.on("/thing", {"detail": reason}, 400)
+    assert gateway.call(gateway.point(response={"mask": ["phone"]}))["error_message"].endswith(kept)

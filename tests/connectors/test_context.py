@@ -113,11 +113,16 @@ def test_a_masked_value_is_never_bound(gateway, upstream, refund, source):
     [
         ("context.order.account == 'A-7'", "POLICY_DENIED"),
         ("[context.order].exists(order, order['account'] == 'A-7')", "POLICY_DENIED"),
+        ("context.order.total > 1 && context['order'].account == 'A-7'", "POLICY_DENIED"),
+        ("context.order[string('account')] == 'A-7'", "POLICY_DENIED"),
+        ("context.order.note.contains('A-7')", "POLICY_DENIED"),
+        ("'A-7' in context.order.tags", "POLICY_DENIED"),
         ("has(context.order.account) && context.order.total > 100", None),
     ],
 )
-def test_a_policy_never_passes_by_comparing_the_mask(gateway, refund, when, code):
+def test_a_policy_never_passes_by_comparing_the_mask(gateway, upstream, refund, when, code):
     gateway.point("order.get", path="/order", params={"id": "string"}, response={"mask": ["account"]})
     run = refund()
+    upstream.on("/order", {"total": 40, "account": "A-7", "note": "Paid from A-7.", "tags": ["A-7"]})
     gateway.apply(policies=[CAP | {"when": when}])
     assert run(user="u1").code == code

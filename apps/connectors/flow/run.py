@@ -151,7 +151,7 @@ class Run:
         """The rows that were read must not pass for all that there are, nor the mask for a value."""
         if cut := self._cut_steps_in(source):
             raise RuleError(f"the step {cut[0]} has more rows than can be read")
-        if rule(source).reads_a_mask_in("steps", variables["steps"]):
+        if rule(source).reads_a_mask_in("steps", variables["steps"], self._gateway.is_masked):
             raise RuleError("the value is masked")
 
     def _cut_steps_in(self, source: str) -> list[str]:
