@@ -22,14 +22,18 @@ _ORDERS_A_DEED = re.compile(
     rf"|{_POLITELY_IN_CHINESE}(?:[把给将].{{1,30}}?)?"
     r"(?:创建|新建|新增|添加|提交|[建加开提订]一?[个条张]|转给|转交|分配给|指派|重置|预订|购买|支付)(?!了|的|过|时间|记录|状态)"
 )
-# A word that forbids, questions or undoes a deed, and that deed.
-_AGAINST = re.compile(
-    r"\b(do not|don.?t|never|no need to|(?:not|n.t) (?:want|need|like) to|(?:should|did|shall) (?:i|we)|whether to|undo"
-    r"|reverse|revert|take back) (?:(?:the|my|this|that|a|an|our|their|last|want to|need to) )*(\w+)"
-    r"|^(?:please )?(un)(\w{3,})"
-    r"|(不要|不用|不必|不想|不需要|无需|先不|暂不|(?<![分特区个识类级性])别|该不该|是否|撤回|撤销|恢复)(?:再|要|给我|帮我|刚才的?|这[个笔次])*(\w\w)"
+# Each finds a word and the deed that it is against.
+_FORBIDS = re.compile(
+    r"\b(do not|don.?t|never|no need to|(?:not|n.t) (?:want|need|like) to|(?:should|did|shall) (?:i|we)|whether to)"
+    r" (?:(?:want|need) to )?(\w+)"
+    r"|(不要|不用|不必|不想|不需要|无需|先不|暂不|(?<![分特区个识类级性])别|该不该|是否)(?:再|要|给我|帮我)*(\w\w)"
 )
-_UNDOING = "cancel delete remove void refund revoke recall withdraw reverse revert undo restore"
+_TAKES_BACK = re.compile(
+    r"\b(undo|reverse|revert|take back) (?:(?:the|my|this|that|a|an|our|their|last) )*(\w+)"
+    rf"|{_POLITELY}(un)(\w{{3,}})"
+    r"|(撤回|撤销|恢复|不需?要(?=这|刚才))(?:给我|帮我|刚才的?|这[个笔次])*(\w\w)|(解除?)(锁|绑|冻|禁)"
+)
+_UNDOING = "cancel delete remove void revoke recall withdraw reverse revert undo restore"
 _LOOKS_UP = frozenset([*LOOKING, "list", "search", "status", "track"])
 
 
@@ -45,9 +49,14 @@ def orders_a_deed(text: str) -> bool:
 
 
 def opposed(text: str) -> list[tuple[str, frozenset[str]]]:
-    """What an intent tells not to do, or to undo, each with the word that says so. To the model it asks for that."""
-    pairs = (tuple(filter(None, found)) for found in _AGAINST.findall(text.lower()))
-    return [(word + deed if word == "un" else word, subject(deed)) for word, deed in pairs]
+    """What an intent forbids or questions, and what it undoes, with the word for that. To the model it asks for it."""
+    forbidden, undone = (
+        [tuple(filter(None, found)) for found in rule.findall(text.lower())] for rule in (_FORBIDS, _TAKES_BACK)
+    )
+    return [
+        *(("", subject(deed)) for _, deed in forbidden),
+        *((word + deed if word in ("un", "解") else word, subject(deed)) for word, deed in undone),
+    ]
 
 
 def undoes(about: frozenset[str]) -> bool:

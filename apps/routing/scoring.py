@@ -125,6 +125,7 @@ def _is_unmet(groups: Bag, entry: Entry) -> bool:
 def _is_opposed(intent: Intent, entry: Entry) -> bool:
     """Unless the point is itself the undoing, as `order.cancel` is of an order and `user.unlock` of a lock."""
     return any(
-        deed & entry.subject and not undoes(entry.subject - deed) and not subject(word) & subject(entry.card.headline)
+        deed & entry.subject
+        and not (word and (undoes(entry.subject - deed) or subject(word) & subject(entry.card.headline)))
         for word, deed in intent.opposed
     )

@@ -175,18 +175,35 @@ def test_a_bad_setting_names_its_cause(text, cause):
         Tuning.parse(text)
 
 
+def among_writes(routing, said):
+    """Whether an intent runs any of them."""
+    router = routing({name: replace(card(name, text), action="write") for name, text in said.items()})
+    return lambda intent: router.decide_now(intent, None, frozenset(said), "write").verdict == "run"
+
+
 def test_a_write_does_not_answer_an_intent_that_forbids_questions_or_undoes_it(model, routing):
     said = {"order.cancel": "Cancel a shop order.", "user.unlock": "Unlock a user's account."}
     said |= {"invoice.pay": "Pay an invoice.", "ticket.create": "Create a support ticket."}
-    cards = {name: replace(card(name, text), action="write") for name, text in said.items()}
-    router = routing(cards)
-
-    def verdict(intent):
-        return router.decide_now(intent, None, frozenset(cards), "write").verdict
-
+    runs = among_writes(routing, said)
     against = ("do not cancel order SO-2", "undo the cancellation of order SO-3", "uncancel order SO-8")
     against += ("不要取消订单 SO-6", "should I cancel order SO-7?", "I don't want to cancel my order", "要不要取消订单")
-    assert [intent for intent in against if verdict(intent) == "run"] == []
+    assert list(filter(runs, against)) == []
     orders = ("cancel order SO-2", "I don't want it, cancel the order", "取消订单，不要了", "unlock the user's account")
     orders += ("pay the unpaid invoice", "分别创建两个工单", "不要这个订单了，帮我取消", "undo my order")
-    assert [intent for intent in orders if verdict(intent) != "run"] == []
+    assert [intent for intent in orders if not runs(intent)] == []
+
+
+def test_a_name_that_holds_an_undoing_word_is_no_exception(model, routing):
+    said = {"refund.approve": "Approve a refund.", "refund.cancel": "Cancel a refund that we no longer need."}
+    said |= {"account.lock": "Lock a user's account.", "article.publish": "Publish an article."}
+    said |= {"cancellation.approve": "Approve a cancellation."}
+    runs = among_writes(routing, said)
+    against = (
+        "do not approve the refund",
+        "should I approve the refund?",
+        "不要批准退款",
+        "no need to cancel the refund",
+    )
+    against += ("don't approve the cancellation", "could you unpublish the article", "unlock the account", "解锁账户")
+    assert list(filter(runs, against)) == []
+    assert all(map(runs, ("approve the refund", "cancel the refund", "lock the account", "publish the article")))
