@@ -90,6 +90,10 @@ def _save_points(changes: list[Change], publisher: str, revision: int) -> None:
             published.append(row)
             if change.published and risks.tightens(change.published, spec, systems[change.spec.system].spec):
                 tightened.append(row)
+    returned = [
+        c.name for c in changes if c.row and c.row.version and c.row.status == "draft" and c.spec.status != "draft"
+    ]
+    Baseline.objects.filter(point__in=returned).update(draft_mark="")  # If it is withdrawn now, an owner did that.
     replaced = ["spec", "revision", "system", "status", "version", "draft", "action", "resource", "description"]
     ReachPoint.objects.bulk_create(
         rows, BATCH, update_conflicts=True, unique_fields=["name"], update_fields=[*replaced, "archived", "updated_at"]
@@ -106,5 +110,9 @@ def _rebased_draft(change: Change, spec: Document) -> Document | None:
     row = change.row
     draft: Document = row.draft if change.is_from_draft else merge(row.spec, row.draft, spec, [])
     imports_own = Baseline.objects.filter(point=row.name, draft_mark=crypto.fingerprint(row.draft))
-    imports_own.update(draft_mark=crypto.fingerprint(draft))
+    for baseline in imports_own:
+        if change.is_from_draft and baseline.earlier:  # An earlier state of the source has just passed its review.
+            baseline.earlier, baseline.version = merge(row.spec, baseline.earlier, spec, []), row.version + 1
+        baseline.draft_mark = crypto.fingerprint(draft)
+        baseline.save()
     return None if is_same(draft, spec) else draft

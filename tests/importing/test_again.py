@@ -184,3 +184,46 @@ def test_an_archived_point_never_comes_back_without_its_guards(run_import, case)
         {f"GET {next(iter(later['paths']))}"}, publish=True
     )
     assert not stored(NAME).archived and stored(NAME).as_entry().items() >= GUARDS.items()
+
+
+def test_an_owners_work_on_a_draft_is_not_published_by_the_next_import(run_import):
+    document = shop("a", other={"get": operation("other")})
+    run_import(document)
+    edit(endpoint={"method": "GET", "path": "/everything"})
+    run_import(document, "--activate")
+    assert (stored(NAME).status, stored("shop.other").status) == ("draft", "active")
+
+
+def test_a_point_that_returns_as_a_draft_can_be_activated_until_an_owner_withdraws_it(run_import):
+    other = {"get": operation("other")}
+    run_import(shop("a", other=other), "--activate")
+    run_import(openapi({"/other": other}), "--prune")
+    run_import(shop("a", other=other))
+    run_import(shop("a", other=other), "--activate")
+    assert stored(NAME).status == "active"
+    edit(status="draft")
+    run_import(shop("a", other=other), "--activate")
+    assert stored(NAME).status == "draft"
+
+
+def test_a_pruned_point_comes_back_with_its_unfinished_edit_unpublished(run_import):
+    other = {"get": operation("other")}
+    run_import(shop("a", other=other), "--activate")
+    drafts.save_draft(COMMAND_LINE, {**stored(NAME).spec, "not_for": "Half done"})
+    run_import(openapi({"/other": other}), "--prune")
+    run_import(shop("a", "b", other=other), "--activate")
+    point = stored(NAME)
+    assert (point.status, point.spec.get("not_for")) == ("active", None)
+    assert (point.draft["not_for"], keys(point.draft)) == ("Half done", ["a", "b"])
+
+
+def test_a_change_that_passes_review_after_the_source_has_moved_on_is_no_owners_edit(gateway, run_import):
+    run_import(shop("a"), "--activate")
+    owner = gateway.person("li")
+    gateway.apply(namespaces=[{"name": "crm", "owners": ["li"]}])
+    run_import(shop("a", "b", summary="Second."))
+    review = drafts.publish(owner.actor, NAME).review
+    run_import(shop("a", "b", summary="Third."))
+    assert gateway.person("sec", "security").post(f"reviews/{review.pk}/approve")["ok"]
+    run_import(shop("a", summary="Fourth."), "--activate")
+    assert (stored(NAME).description, keys(stored(NAME).spec)) == ("Fourth.", ["a"])

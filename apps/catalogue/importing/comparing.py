@@ -44,8 +44,21 @@ class Item:
 
     @cached_property
     def has_owners_draft(self) -> bool:
-        draft = self.row.draft if self.row else None
-        return draft is not None and not (self.baseline and self.baseline.draft_mark == crypto.fingerprint(draft))
+        row = self.row or self.archived
+        return row is not None and row.draft is not None and not self._is_imports_own(row.draft)
+
+    def _is_imports_own(self, document: Document) -> bool:
+        return self.baseline is not None and self.baseline.draft_mark == crypto.fingerprint(document)
+
+    @cached_property
+    def is_owners_to_publish(self) -> bool:
+        """It has an unfinished edit, or is a draft that an owner has worked on or has taken back to being one."""
+        row = self.row or self.archived
+        if self.row and self.has_owners_draft:
+            return True
+        if row is None or row.status != ReachPoint.Status.DRAFT or self._is_imports_own(row.spec):
+            return False
+        return row.version > 0 or (self.baseline is not None and not is_same(row.spec, self.baseline.document))
 
     @cached_property
     def published_from(self) -> Document | None:
@@ -112,7 +125,7 @@ class Item:
             )
         if self.archived:
             notes.append(Message("It was archived, and comes back with its owner's edits."))
-        if self.state == CHANGED and self.has_owners_draft:
+        if self.state == CHANGED and self.is_owners_to_publish:
             notes.append(
                 Message("It has an unpublished edit, which takes in this change. Publish it from its own page.")
             )

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from apps.audit.changes import Journal
 from apps.catalogue.changes import Report, apply
-from apps.catalogue.documents import is_same
+from apps.catalogue.documents import is_same, merge
 from apps.catalogue.importing.comparing import ADDED, CHANGED, REMOVED, UNCHANGED, Item, compare
 from apps.catalogue.importing.destination import Destination
 from apps.catalogue.importing.offers import Offer, Skipped
@@ -113,11 +113,16 @@ class Import:
                 self._draft(book, item)
             elif item.name in published and item.row and item.row.draft:  # An earlier import's, now overtaken.
                 ReachPoint.objects.filter(pk=item.row.pk).update(draft=None)
+            elif item.archived and item.has_owners_draft:
+                edit = merge(item.archived.spec, item.archived.draft, item.merged, [])
+                ReachPoint.objects.filter(pk=item.archived.pk).update(draft=edit)
             if item.is_news and item.row and item.baseline and (is_chosen or item.state == REMOVED):
                 event = "source_removed" if item.state == REMOVED else "source_changed"
                 book.record(f"reachpoint.{event}", item.name, namespace=namespace, notes=item.notes)
-            if (item.is_news and (is_chosen or item.state != CHANGED)) or (is_chosen and item.state == CHANGED):
-                changed.append(self._baseline(item, waits=waits))
+            if (item.is_news and (is_chosen or item.state != CHANGED)) or (
+                is_chosen and item.state in (ADDED, CHANGED)
+            ):
+                changed.append(self._baseline(item, waits=waits, is_published=item.name in published))
         pks, keys = {seen.pk for seen in changed}, {seen.operation for seen in changed}
         stored = Baseline.objects.filter(system=self.destination.system, kind=self.offer.kind)
         replaced = [pk for pk, key in stored.values_list("pk", "operation") if pk in pks or key in keys]
@@ -138,11 +143,13 @@ class Import:
         paths = [path for path, _old, _new in item.differences]
         book.record("reachpoint.drafted", item.name, namespace=self.destination.namespace, differences=paths)
 
-    def _baseline(self, item: Item, *, waits: bool) -> Baseline:
+    def _baseline(self, item: Item, *, waits: bool, is_published: bool) -> Baseline:
         if item.baseline and item.stated is None:
             item.baseline.is_gone = True
             return item.baseline
-        is_own_draft = waits and item.state == CHANGED and not item.has_owners_draft
+        # Also a point that returns as a draft, which must not pass for one that its owner withdrew.
+        has_been_live = (row := item.row or item.archived) is not None and row.version > 0
+        is_own_draft = has_been_live and not is_published and _may_publish(item)
         return Baseline(
             pk=item.baseline.pk if item.baseline else None,
             system=self.destination.system,
@@ -158,11 +165,8 @@ class Import:
 
 
 def _may_publish(item: Item) -> bool:
-    """Not an owner's unfinished edit, nor a point that an owner took back to being a draft."""
-    row = item.row or item.archived
-    is_withdrawn = row is not None and row.status == DRAFT and row.version > 0
     is_pending = item.state == CHANGED or not item.is_live
-    return is_pending and not (item.state == REMOVED or item.has_owners_draft or is_withdrawn)
+    return is_pending and item.state != REMOVED and not item.is_owners_to_publish
 
 
 def _published_status(item: Item) -> str:

@@ -65,6 +65,11 @@ class Command(ReachCommand):
             lines.append(f"{SIGNS[item.state]} {item.name}  {item.operation.key}")
             lines += (f"    {path}: {_brief(old)} -> {_brief(new)}" for path, old, new in item.differences)
             lines += (f"    {note}" for note in item.notes)
+        if options["activate"]:
+            held = (i for i in work.items if i.state == UNCHANGED and not i.is_live and i.is_owners_to_publish)
+            lines += (
+                f"= {item.name} stays a draft: an owner has edited or withdrawn it, and publishes it." for item in held
+            )
         lines += (f"! skipped {skipped.operation}: {skipped.reason}" for skipped in work.skipped)
         counts = Counter(item.state for item in work.items)
         lines += [*work.offer.notes, f"{', '.join(f'{counts[s]} {s}' for s in SIGNS)}, {len(work.skipped)} skipped."]
