@@ -23,11 +23,10 @@ from apps.api.metrics import shared_between_workers
 from apps.audit.changes import check_keys
 from apps.audit.models import Head
 from apps.core.processes import SUPERVISOR, stop_with_supervisor, tune_interpreter
-from apps.core.sql import serving_lock
-from apps.gateway.gateway import Gateway
+from apps.core.sql import sqlite_lock
+from apps.gateway.gateway import DRAIN_S, Gateway
 
 APPLICATION = "reach_platform.asgi:application"
-DRAIN_S = 60
 ACCEPTS_PER_TURN = 32
 _SOLE_SERVER_LOCK = 0x52454144
 _SHARING = "Set REACH_DATABASE_URL to PostgreSQL and REACH_REDIS_URL, so that they share every limit and claim."
@@ -66,7 +65,7 @@ def _sole_server() -> Iterator[None]:
         yield
         return
     try:
-        lock = serving_lock().acquire(timeout=1)
+        lock = sqlite_lock("serving").acquire(timeout=1)
     except Timeout:
         raise taken from None
     with lock:
@@ -134,7 +133,7 @@ def settle_in(gateway: Gateway) -> None:
         return
     stop_with_supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
-        _before(number, gateway.lookups.release_waiters)
+        _before(number, gateway.begin_draining)
     tune_interpreter()
     gc.freeze()  # What is loaded by now lives for ever.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 from django.db import connection
 from filelock import FileLock
@@ -50,6 +50,6 @@ def consistent_read() -> Iterator[None]:
             cursor.execute("ROLLBACK")
 
 
-def serving_lock() -> FileLock:
-    """Held by the one process that serves a SQLite store."""
-    return FileLock(f"{connection.settings_dict['NAME']}.serving")
+def sqlite_lock(holder: Literal["serving", "jobs"]) -> FileLock:
+    """Held by the one process that serves a SQLite store, or by its job runner."""
+    return FileLock(f"{connection.settings_dict['NAME']}.{holder}")

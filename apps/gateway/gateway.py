@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -17,7 +18,7 @@ from apps.gateway.services import Services
 
 logger = logging.getLogger(__name__)
 TICK_S = 0.2
-DRAIN_S = 35
+DRAIN_S = 100  # From the signal. With the rest of the stop, it fits the two minutes that the manual asks for.
 
 
 class Gateway:
@@ -29,6 +30,7 @@ class Gateway:
         self.lookups = Lookups(self.services)
         self._resumer = Resumer(self.services)
         self._chores: list[asyncio.Task[None]] = []
+        self._drained_at = math.inf
         telemetry.spans()
 
     async def start(self) -> None:
@@ -46,11 +48,18 @@ class Gateway:
         self._chores = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in chores.items()]
         self._resuming = asyncio.create_task(_repeat(self._resumer.tick, TICK_S))
 
+    def begin_draining(self) -> None:
+        self._drained_at = min(self._drained_at, self.loop.time() + DRAIN_S)
+        self._resuming.cancel()
+        self.lookups.release_waiters()
+
     async def stop(self) -> None:
         """Lets calls that are under way finish and be recorded."""
-        self._resuming.cancel()
+        self.begin_draining()
         if self.services.tasks:
-            await asyncio.wait(self.services.tasks, timeout=DRAIN_S)
+            _, unfinished = await asyncio.wait(self.services.tasks, timeout=self._drained_at - self.loop.time())
+            if unfinished:
+                logger.warning("Stopping with work under way after %d s. A write among it will be unknown.", DRAIN_S)
         for task in (*self._chores, *self.services.tasks):
             task.cancel()
         await self.authenticator.close()

@@ -3,11 +3,11 @@
 from django.db import connection
 from filelock import Timeout
 
-from apps.core.sql import serving_lock
+from apps.core.sql import sqlite_lock
 
 
 def is_in_use() -> bool:
-    """On SQLite it sees `serve`; on PostgreSQL, every other connection."""
+    """On SQLite it sees `serve` and `jobs`; on PostgreSQL, every other connection."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(
@@ -17,7 +17,7 @@ def is_in_use() -> bool:
             )
             return bool(cursor.fetchone()[0])
     try:
-        with serving_lock().acquire(timeout=0):
+        with sqlite_lock("serving").acquire(timeout=0), sqlite_lock("jobs").acquire(timeout=0):
             return False
     except Timeout:
         return True

@@ -7,13 +7,15 @@ from django.conf import settings
 
 from apps.audit import duties, retention, shipping
 from apps.audit.chain import now_us
-from apps.audit.models import Duty
+from apps.audit.changes import check_keys
+from apps.audit.models import Duty, Head
 from apps.core.codec import Document
 from apps.gateway.webhooks import Undelivered, post_signed
 
 
 @shared_task
 def heartbeat() -> None:
+    check_keys(Head.objects.first())  # A runner that lacks the newest key does no work, and must not look well.
     Duty.objects.update_or_create(name=Duty.HEARTBEAT, defaults={"done_at": time.time()})
 
 

@@ -13,6 +13,7 @@ from apps.connectors import hosted
 from apps.core import codec, crypto
 from apps.operations import rotation
 from tests.operations.support import SECRET, run, with_stored_secret
+from tests.support.waiting import eventually
 
 
 def while_stopped(gateway, *arguments):
@@ -85,3 +86,9 @@ def test_keys_in_the_environment_are_rotated_by_the_operator(use_keys, gateway, 
     gateway.restart()
     assert gateway.call(gateway.point())["ok"]
     assert upstream.last.headers["Authorization"] == f"Bearer {SECRET}"
+
+
+def test_a_job_runner_of_its_own_keeps_the_keys_from_being_rotated(sqlite_install):
+    sqlite_install.start("jobs")
+    eventually(lambda: list(sqlite_install.folder.glob("home/*.jobs")), 60)
+    assert "The store is in use" in sqlite_install.attempt("masterkey", "rotate").stderr

@@ -1,5 +1,6 @@
 import os
 import warnings
+from contextlib import suppress
 from threading import Thread
 from typing import Any, cast
 
@@ -7,10 +8,13 @@ from celery import Celery
 from celery.beat import EmbeddedService, Scheduler
 from celery.exceptions import SecurityWarning
 from django.conf import settings
+from django.db import connection
 from django.utils.module_loading import import_string
+from filelock import Timeout
 
 from apps.core.commands import ReachCommand
 from apps.core.processes import stop_with_supervisor
+from apps.core.sql import sqlite_lock
 
 THREADS = 8
 
@@ -24,6 +28,10 @@ class Command(ReachCommand):
         warnings.simplefilter("ignore", SecurityWarning)  # Its advice for root is an option that this command lacks.
         app: Celery = import_string(settings.REACH_CELERY_APP)
         app.loader.import_default_modules()
+        if connection.vendor == "sqlite":
+            lock = sqlite_lock("jobs")  # So that a key rotation sees this runner.
+            with suppress(Timeout):  # Another runner already shows it.
+                lock.acquire(timeout=1)
         # In a thread, not a process: killing the runner must leave nothing behind.
         cast(Thread, EmbeddedService(app, thread=True, scheduler_cls=Scheduler)).start()
         quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
