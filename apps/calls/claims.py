@@ -55,6 +55,7 @@ class Likeness:
     window_s: float  # 0 turns the twin guard off.
     repeat_of: str
     is_step: bool  # Its key is the gateway's own, so it does not say that a second write is wanted.
+    is_flow: bool
 
 
 def earlier(likes: list[Likeness]) -> list[Call | None]:
@@ -108,7 +109,8 @@ def _holds_up(call: Call, like: Likeness) -> bool:
     # From any session: one that is being sent may be a crash's, and an agent that starts afresh must not pay twice.
     if like.window_s and call.state in (State.UNKNOWN, State.SENDING):
         return True
-    if not (like.user or like.session_id == call.session_id) or like.repeat_of == call.id:
+    is_from_any_session = like.is_flow and call.state == State.RUNNING  # Which it is while its steps are being sent.
+    if not (like.user or is_from_any_session or like.session_id == call.session_id) or like.repeat_of == call.id:
         return False
     return bool(like.window_s) or call.state in (State.AWAITING, State.APPROVED)
 

@@ -65,6 +65,8 @@ class Call:
     trial: Trial | None = None
     request_bytes: int = 0
     inherited_sensitive: frozenset[str] = frozenset()  # Of the call that this one serves.
+    paused_flows: tuple["Call", ...] = ()  # Those that it is part of, each as it was frozen.
+    is_retired: bool = False  # Its version was, or its system's address has changed, since it was frozen.
 
     # What the stages find out.
     found: Point | None = None
@@ -212,6 +214,8 @@ class Call:
         request.meta.traceparent = self.request.meta.traceparent
         child = Call(self.services, self.services.watcher.latest, caller, self.answer, request, key, parent=self)
         child.inherited_sensitive = self.inherited_sensitive | self.point.sensitive
+        if via == "step":
+            child.paused_flows = (*self.paused_flows, self) if "resumed" in self.facts else self.paused_flows
         return child
 
     @property

@@ -38,6 +38,7 @@ def _likeness(call: Call) -> claims.Likeness:
         window_s=0 if spec.is_idempotent else spec.duplicate_window_s,
         repeat_of=call.request.meta.repeat_of or "",
         is_step=call.caller.via == "step",
+        is_flow=bool(call.point.steps),
     )
 
 

@@ -79,8 +79,8 @@ class Resumer:
         error.extra |= last_account(row.progress) if row.sealed_progress else {}
         await self._conclude(row, error)
 
-    async def _thaw(self, row: stored.Call) -> tuple[Call, bool]:
-        """The call as it was frozen, and whether its version was retired. It has no point if its address changed."""
+    async def _thaw(self, row: stored.Call) -> Call:
+        """The call as it was frozen. It has no point if its address changed."""
         catalogue, frozen = await self._services.watcher.confirm(), row.frozen
         agent, loaded = await in_store(lambda: _agent_and_version(catalogue, row, frozen["trial"]))
         caller = Caller(agent, frozen["key_prefix"], frozen["via"], user=row.user if row.user_verified else "")
@@ -95,14 +95,21 @@ class Resumer:
             call.facts["parent"] = frozen["parent"]
         if loaded and claiming.address_of(loaded[0]) == frozen["address"]:
             call.found, call.is_permitted = loaded[0], True
-        return call, not (loaded and loaded[1])
+        call.is_retired = not (call.found and loaded and loaded[1])
+        return call
+
+    async def _rejoin_flows(self, call: Call, row: stored.Call) -> None:
+        """A step belongs to its flow, and does not go on without it."""
+        for flow in await in_store(lambda: _flows_above(row)) if call.caller.via == "step" else ():
+            call.paused_flows += (thawed := await self._thaw(flow),)
+            if flow.state not in stored.UNDER_WAY:
+                thawed.found = None
 
     async def _run_approved(self, row: stored.Call) -> None:
-        call, is_retired = await self._thaw(row)
+        call = await self._thaw(row)
         try:
-            await _check_again(call, is_retired)
-            if call.caller.via == "step":
-                _check_flows(call, await in_store(lambda: _flows_above(row)))
+            await self._rejoin_flows(call, row)
+            await _check_again(call)
             async with sending.Admission(call) as admission:
                 if await self._services.ledger.commit(_claim_for_sending(call)):
                     await finishing.finish(call, admission.send())
@@ -115,10 +122,12 @@ class Resumer:
                 await self._conclude(row, error)
 
     async def _follow(self, row: stored.Call) -> None:
-        call, _ = await self._thaw(row)
+        call = await self._thaw(row)
         if call.found is None or time.time() > row.created + LONGEST_FOLLOWED_S:
             await self._give_up(row, "can no longer be asked how the call ended")
             return
+        if call.point.steps:
+            await self._rejoin_flows(call, row)
         await _wake_in(row, call.timeout_s + LEASE_S)
         deadline = asyncio.get_running_loop().time() + call.timeout_s
         poll = asyncio.ensure_future(_poll(call, row, deadline))
@@ -178,10 +187,10 @@ def _agent_and_version(
     return agent, (Point(trial["document"], system, 0), math.inf) if system else None
 
 
-async def _check_again(call: Call, is_retired: bool) -> None:
+async def _check_again(call: Call) -> None:
     """Permissions and deny policies as they are now, on fresh context. Parameters and bound values stay frozen."""
     catalogue, frozen, prefix = call.catalogue, call.found, call.caller.key_prefix
-    if frozen is None or is_retired:
+    if frozen is None or call.is_retired:
         message = "It was approved, but its tool or its system's address has changed since, so it was not made."
         raise ReachError(
             Code.VERSION_RETIRED, message, "Discover again. Send it again only if the user still wants it."
@@ -206,15 +215,6 @@ async def _check_again(call: Call, is_retired: bool) -> None:
 def _flows_above(step: stored.Call) -> list[stored.Call]:
     flow = stored.Call.objects.filter(pk=step.frozen["parent"]).first()
     return [flow, *_flows_above(flow)] if flow else []
-
-
-def _check_flows(step: Call, flows: list[stored.Call]) -> None:
-    """A step was approved as part of its flow, and is not sent without it."""
-    for flow in flows:
-        if flow.state not in stored.UNDER_WAY:
-            raise ReachError(Code.DISABLED, f"Its flow, {flow.target}, has ended.", targeting.NO_PASSING_FAULT)
-        if not flow.frozen["trial"]:
-            targeting.check_flow(step, flow.target)
 
 
 def _claim_for_sending(call: Call) -> Callable[[Batch], bool]:

@@ -12,7 +12,7 @@ from apps.core.codec import Document
 from apps.core.errors import Code, ReachError
 from apps.core.expressions import RuleError, clock, rule
 from apps.gateway.call import Call
-from apps.gateway.targeting import NO_PASSING_FAULT
+from apps.gateway.targeting import refuse_denied
 from apps.registry.specs import ApprovalRule, Budget
 
 
@@ -35,7 +35,7 @@ def _require_context(call: Call, source: str) -> None:
             f"A rule on {call.point.name} needs the context {', '.join(sorted(needed))}, which could not be fetched.",
             "Check the parameters that it is fetched by; the notices say how it failed.",
         )
-    if rule(source).reads_a_mask_in("context", call.context):
+    if rule(source).reads_a_mask_in("context", call.context, call.is_masked):
         message = f"A rule on {call.point.name} reads a value that its context masks, so it cannot be evaluated."
         raise ReachError(Code.POLICY_DENIED, message, "Do not try again; the rule's owner must mend it.")
 
@@ -69,9 +69,8 @@ def apply_policies(call: Call) -> None:
     for policy in covering:
         if policy.when and policy.mode == "enforce":
             _require_context(call, policy.when)
+    refuse_denied(findings)
     enforced = [finding for finding in findings if finding.is_enforced]
-    if denials := [finding.explanation.strip() for finding in enforced if finding.denies]:
-        raise ReachError(Code.POLICY_DENIED, " ".join(denials), NO_PASSING_FAULT)
     call.needs += [Need(found.explanation, found.policy.required, found.policy.expires_s) for found in enforced]
 
 

@@ -3,11 +3,13 @@
 import time
 from dataclasses import replace
 
+from apps.access import policies
 from apps.core.errors import Code, ReachError
+from apps.core.expressions import rule
 from apps.core.names import nearest
 from apps.core.threads import in_store
 from apps.gateway.call import Call
-from apps.gateway.compiled import Agent, Point
+from apps.gateway.compiled import Agent, Catalogue, Point
 from apps.gateway.loader import load_version
 from apps.routing.router import RouterUnavailable
 
@@ -102,6 +104,8 @@ def permit(call: Call) -> None:
         raise ReachError(Code.PERMISSION_DENIED, f"{call.agent.name} may not call {request.target}.", NO_PASSING_FAULT)
     if call.parent:
         _check_nesting(call, call.parent)
+    for flow in call.paused_flows:
+        _check_still_wanted(flow, call.catalogue)
     call.is_permitted = True
     if call.agent.spec.requires_user and not call.user:
         message = f"{call.agent.name} may only act for a user, and the call names none."
@@ -119,12 +123,6 @@ def _check_nesting(call: Call, parent: Call) -> None:
         raise ReachError(Code.PERMISSION_DENIED, message, NO_PASSING_FAULT)
     if parent.point.action == "read" and call.point.action != "read":
         raise ReachError(Code.PERMISSION_DENIED, f"The read {parent.point.name} cannot make a write.", NO_PASSING_FAULT)
-    if "resumed" in parent.facts and call.caller.via == "step":  # A flow that has paused must still be wanted.
-        prefix = call.caller.key_prefix
-        if prefix and not call.catalogue.admits(call.agent.name, prefix):
-            raise ReachError(Code.PERMISSION_DENIED, "The key that began this flow was revoked.", NO_PASSING_FAULT)
-        if not parent.trial:
-            check_flow(call, parent.point.name)
     depth, ancestor = 1, parent
     while ancestor.parent:
         depth, ancestor = depth + 1, ancestor.parent
@@ -134,10 +132,29 @@ def _check_nesting(call: Call, parent: Call) -> None:
         )
 
 
-def check_flow(step: Call, name: str) -> None:
-    flow = step.catalogue.points.get(name)
-    if not (flow and flow.is_on and step.agent.is_granted(flow.door, step.catalogue)):
-        raise ReachError(Code.DISABLED, f"{name} was switched off or withdrawn.", NO_PASSING_FAULT)
+def _check_still_wanted(flow: Call, catalogue: Catalogue) -> None:
+    """Before each step of a flow that has paused."""
+    prefix = flow.caller.key_prefix
+    if prefix and not catalogue.admits(flow.agent.name, prefix):
+        raise ReachError(Code.PERMISSION_DENIED, "The key that began this flow was revoked.", NO_PASSING_FAULT)
+    if flow.trial:
+        return
+    newest = catalogue.points.get(flow.point.name) if flow.found else None
+    if not (newest and newest.is_on and not flow.is_shadowed and flow.agent.is_granted(newest.door, catalogue)):
+        raise ReachError(Code.DISABLED, "Its flow has ended, or was switched off or withdrawn.", NO_PASSING_FAULT)
+    if flow.is_retired:
+        raise retired(newest.name, flow.point.version)
+    # Not those that read context, which its own earlier steps may have changed.
+    covering = catalogue.policies_for(flow.agent, newest.door)
+    findings = policies.evaluate(
+        (p for p in covering if "context" not in rule(p.when or "true").variables), flow.variables
+    )
+    refuse_denied(findings)
+
+
+def refuse_denied(findings: list[policies.Finding]) -> None:
+    if denials := [finding.explanation.strip() for finding in findings if finding.is_enforced and finding.denies]:
+        raise ReachError(Code.POLICY_DENIED, " ".join(denials), NO_PASSING_FAULT)
 
 
 def check_switches(call: Call) -> None:

@@ -329,13 +329,17 @@ def test_only_an_absent_parameter_excuses_a_missing_value(gateway, upstream, flo
         ("steps.order.a + steps.order.b", "0.3"),
         ("steps.order.c - 100.0", "0.1"),
         ("steps.order.e * 7.0 - 429.93", "56.71"),
+        ("steps.order.c < 999999999999999.0 ? steps.order.c - 0.25 : 0.0", "99.85"),
+        ("steps.order.wei / 1e18 - 0.01", "1.48"),
+        ("steps.order.wei * 1e-18", "1.49"),
+        ("steps.order.d - 12345678901234.0", "0.56"),
         ("-steps.order.d", "-12345678901234.56"),
         ("steps.order.a / steps.order.d", repr(0.1 / 12345678901234.56)),
     ],
 )
 def test_a_decimal_keeps_its_digits_in_an_expression(upstream, flow, monkeypatch, source, sent):
     values = {"id": "1234567890123456789", "long": "1234567890123456789012345", "a": "0.1", "b": "0.2"}
-    values |= {"c": "100.10", "e": "69.52", "d": "12345678901234.56"}
+    values |= {"c": "100.10", "e": "69.52", "d": "12345678901234.56", "wei": "1490000000000000000.5"}
     reply = Reply({name: Decimal(value) for name, value in values.items()})
     monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: reply)
     flow(ORDER, {"name": "notify", "target": "user.notify", "params": {"text": source}})()
@@ -391,3 +395,29 @@ def test_a_mask_elsewhere_stops_no_step_that_reads_a_field_of_the_same_name(gate
     when = "params.id != '' && steps.order.lines.exists(line, line.id == 'L1')"
     assert flow(ORDER, NOTIFY | {"when": when, "params": {"text": "steps.order.id + steps.order.note"}})()["ok"]
     assert upstream.last.json == {"text": "O1File id: 7"}
+
+
+def test_a_flow_under_way_holds_its_twin_from_any_session(gateway, upstream, flow, shop):
+    release = upstream.hold("/refund", {"receipt": "R-1"})
+    run = flow(ORDER, REFUND, timeout_ms=500)
+    first = run(session_id="before the crash")
+    assert (first.code, run(session_id="afresh")["call_id"]) == ("RUNNING", first["call_id"])
+    release()
+    assert (gateway.wait(first)["ok"], shop()) == (True, [1, 1, 0])
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("change", ["denied", "shadowed", "retired"])
+def test_a_paused_flow_heeds_what_security_has_changed(gateway, upstream, flow, shop, change, is_nested):
+    release = upstream.hold("/refund", {"receipt": "R-1"})
+    steps = [ORDER, REFUND, NOTIFY]
+    if is_nested:
+        flow(*steps, name="order.inner", timeout_ms=400)
+        steps = [{"name": "inner", "target": "order.inner", "params": {"id": "params.id"}}]
+    paused = flow(*steps, timeout_ms=500)()
+    if change == "denied":
+        gateway.apply(policies=[{"name": "no", "target": "order.settle", "effect": "deny", "when": "params.id != ''"}])
+    else:
+        flow(*steps, timeout_ms=500, **({"status": "shadow"} if change == "shadowed" else {"approval": {}}))
+    release()
+    assert (paused.code, gateway.wait(paused)["partly_done"], shop()) == ("RUNNING", True, [1, 1, 0])
