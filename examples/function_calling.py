@@ -28,7 +28,7 @@ def answer(question: str, session: ReachClient) -> str:
             reply = completion.choices[0].message
             if not reply.tool_calls:
                 return reply.content or ""
-            messages += [reply.to_dict(), *session.run_tool_calls(reply, user_input=question)]
+            messages += [reply.to_dict(), *session.run_tool_calls(completion, user_input=question)]
     return "I could not finish this. A person will have to look at it."
 
 

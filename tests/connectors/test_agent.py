@@ -59,11 +59,12 @@ def test_a_plain_message_is_an_answer(gateway, finance):
     assert gateway.call("finance.ask")["data"] == "No."
 
 
-def test_a_slow_task_is_followed_across_a_restart(gateway, finance):
+@pytest.mark.parametrize("state", ["start_work", "requires_auth"])
+def test_a_slow_task_is_followed_across_a_restart(gateway, finance, state):
     released = threading.Event()
 
     async def behave(_, task):
-        await task.start_work()
+        await getattr(task, state)()
         await asyncio.to_thread(released.wait, 20)
         await task.add_artifact([new_text_part("Yes."), new_data_part({"days": 3})])
         await task.complete()
@@ -117,21 +118,6 @@ def test_a_streamed_artifact_is_one_text(gateway, finance):
 
     finance.behave = behave
     assert gateway.call("finance.ask")["data"] == "Refund 1250.00\nToday."
-
-
-def test_a_task_that_waits_for_authorisation_is_followed(gateway, finance):
-    authorised = threading.Event()
-
-    async def behave(_, task):
-        await task.requires_auth()
-        await asyncio.to_thread(authorised.wait, 20)
-        await task.add_artifact([new_text_part("Refunded.")])
-        await task.complete()
-
-    finance.behave = behave
-    running = gateway.call(point(gateway, "finance.slow", "finance", {"message": "Refund.", "wait_s": 0.3}))
-    authorised.set()
-    assert (running.code, gateway.wait(running)["data"]) == ("RUNNING", "Refunded.")
 
 
 def test_an_agent_that_crashes_may_have_done_its_work(gateway, finance):
