@@ -11,7 +11,7 @@ def of_redis(url: str) -> str:
     options = dict(parse_qsl(parts.query))
     user = quote(unquote(parts.username or "") or options.get("username", ""), safe="")
     password = quote(unquote(parts.password or "") or options.get("password", ""), safe="")
-    login = f"{user}:{password}@" if password else ""
+    login = f"{user}:{password}@" if user or password else ""
     if parts.scheme == "unix":
         return f"redis+socket://{login}{parts.path}?virtual_host={options.get('db', 0)}"
     tls = urlencode({name: value for name, value in options.items() if name.startswith("ssl_")})

@@ -45,6 +45,7 @@ class Baseline(models.Model):
     notes = DocumentField(default=list, editable=False)
     is_gone = models.BooleanField(default=False)
     # While a change waits in a live point's draft: what `version` was imported from, and the draft's fingerprint.
+    # The fingerprint alone marks a pruned point that has returned as a draft.
     earlier = DocumentField(null=True, editable=False)
     version = models.PositiveIntegerField(default=0)
     draft_mark = models.CharField(max_length=100, blank=True)

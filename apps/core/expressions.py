@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -20,7 +20,7 @@ from apps.core.paths import ABSENT, dig, map_leaves
 CALL_VARIABLES = ("params", "context", "agent", "meta", "point", "now")
 REPLY_VARIABLES = ("body", "status", "params")
 MAX_LENGTH = 2000
-MOST_NOISE = 1e-9
+MOST_NOISE = 1e-6  # Where a sum may be no part of the result.
 FIXED_FIELDS = {
     "agent": ("name", "roles", "namespaces", "mode"),
     "meta": ("user", "verified_user", "session_id", "trace_id", "user_input", "intent"),
@@ -38,8 +38,8 @@ _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s
 _PATH = re.compile(r"(?<![\w.])[a-z]+(?:\.\w+\b(?!\s*\())+")
 _TESTED_PATH = re.compile(r"\bhas\(\s*([\w.]+)\s*\)")
 _ANY_FIELD = re.compile(r"""(?:\.|\[["'])(\w+)""")
-_COMPUTED_INDEX = re.compile(r"""[\w)\]]\[(?!["']|\d+\])""")
-_DECIMAL = re.compile(r"\d+\.\d+")
+_COMPUTED_LAST_STEP = re.compile(r"""[\w)\]]\[(?!""\]|\d+\])(?:[^\[\]]|\[[^\[\]]*\])*\](?!\.\w+\b(?!\())""")
+_OPERAND = re.compile(r"([-+*/]?)\s*(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[a-z_]\w*(?:\.\w+)*)(?=\s*([-+*/]?))")
 _PLAIN_SUM = re.compile(r"[\w.\s()+-]*")
 _FROM_SYSTEMS = ("steps", "context", "body")  # Only these hold decimals.
 _FIELD = re.compile(r"(?<![\w.])([a-z]+)\.(\w+)\b(?!\s*\()")
@@ -80,15 +80,22 @@ class Rule:
             return result
         return map_leaves(result, partial(_without_noise, self._noise_of_sum(used)))
 
+    @cached_property
+    def _operands(self) -> list[tuple[str, str, str]]:
+        """Each path and number, between the operators beside it."""
+        return _OPERAND.findall(re.sub(r"double\(([\w.]+)\)", r"\1", self._code))
+
     def _noise_of_sum(self, variables: dict[str, Any]) -> float:
-        """A sum is only as exact as its largest term. Among other operations, that term may be no part of it."""
-        if not self._operators & set("-+"):
-            return 0
-        terms = [
-            *(dig(variables, path) for path in _PATH.findall(self._code)),
-            *map(float, _DECIMAL.findall(self._code)),
-        ]
-        noise = 4 * math.ulp(max((abs(float(term)) for term in terms if isinstance(term, float | Decimal)), default=0))
+        """A sum is only as exact as its largest term, and that error shrinks with whatever shrinks the sum."""
+        largest, scale = 0.0, 1.0
+        for before, operand, after in self._operands if self._operators & set("-+") else ():
+            value = float(operand) if operand[0].isdigit() else dig(variables, operand)
+            if not isinstance(value, int | float | Decimal) or not (value and -1e300 < value < 1e300):
+                continue
+            size = abs(float(value))
+            largest = max(largest, size) if {before, after} & set("-+") and not isinstance(value, int) else largest
+            scale *= min(1, 1 / size if before == "/" else size if "*" in (before, after) else 1)
+        noise = 4 * math.ulp(largest) * scale
         return noise if _PLAIN_SUM.fullmatch(self._code) else min(noise, MOST_NOISE)
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
@@ -115,9 +122,10 @@ class Rule:
         paths = [path for path in _PATH.findall(source) if path.partition(".")[0] in self.variables]
         # What is left is read through an index or in a loop, where at most its name can tell.
         rest = _PATH.sub(lambda path: "_" if path[0] in paths else path[0], source)
-        below = None if _COMPUTED_INDEX.search(rest) else set(_ANY_FIELD.findall(rest))
+        code = _STRING.sub('""', rest)
+        below = None if _COMPUTED_LAST_STEP.search(code) else set(_ANY_FIELD.findall(rest))
         values = [dig({variable: results}, path) for path in paths if path.startswith(f"{variable}.")]
-        if re.search(rf"(?<![\w.]){variable}\b", _STRING.sub("", rest)):
+        if re.search(rf"(?<![\w.]){variable}\b", code):
             values.append(results)
         return any(map(is_masked, _texts_in(values, below)))
 

@@ -1,16 +1,18 @@
 """Finds the values that follow given labels in free text, as in `phone: 555` and `phone=555`."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
 
 _QUOTED = r""""(?:\\.|[^"\\\n])*"(?!\w)"""
-_NEXT_LABEL = r"""[,，]\s?["']?\w[\w -]{0,63}["']?[:：]"""
-_AFTER_COLON = re.compile(rf"{_QUOTED}|[^\s;](?:(?!{_NEXT_LABEL})[^\n;；|])*")
-_AFTER_EQUALS = re.compile(rf"{_QUOTED}|'[^'\n]*'|[^\s&;]+")
+_NEXT_LABEL = r"""[,，|]\s?["']?\w[\w -]{0,63}["']?[:：]"""
+_BRACKET = re.compile(r""""(?:\\.|[^"\\\n])*"?|[\[\]{}]""")
+_AFTER_COLON = re.compile(rf"{_QUOTED}|(?:(?!{_NEXT_LABEL})[^\n;；])*")
+_AFTER_EQUALS = re.compile(rf"{_QUOTED}|'[^'\n]*'|[^\s&;]*")
 _PROSE = re.compile(r"[^\W\d_]+(?:[\s,;，；。]|\.?$)")
 # A value on the next line is indented or begins like a number; anything else there is the next thing said.
-_SEPARATOR = r"""[\\*"']{0,3}[ \t]?(?:[:：][ \t]*(?:\r?\n(?:[ \t]+|(?=[\d+$€£¥{\[-])))?|(?P<equals>=)(?!=)[ \t]?)"""
+_SEPARATOR = (
+    r"""[\\*_"']{0,3}[ \t]*+(?:[:：][ \t]*(?:\r?\n(?P<margin>[ \t]+|- |(?=[\d+$€£¥{\[])))?|(?P<equals>=)(?!=)[ \t]?)"""
+)
 
 
 class Labels:
@@ -18,7 +20,7 @@ class Labels:
         """`names` are in lower case and without separators. Of `customer.id`, "File id:" is no label and "id:" is."""
         whole = ("[-_ .]?".join(map(re.escape, name.replace(".", ""))) for name in names)
         last = ("(?<![a-z][ .-])" + "[-_ ]?".join(map(re.escape, n.rpartition(".")[2])) for n in names if "." in n)
-        self._label = re.compile(rf"(?i)(?<![a-z0-9_])(?:{'|'.join([*whole, *last])}){_SEPARATOR}")
+        self._label = re.compile(rf"(?i)(?<![a-z0-9])(?<![a-z0-9]_)(?:{'|'.join([*whole, *last])}){_SEPARATOR}")
 
     def outside_values(self, text: str, *, is_reason: bool) -> Iterator[str]:
         """The pieces between the values. In a system's reason, words after a label say what is wrong, and stay."""
@@ -27,16 +29,24 @@ class Labels:
             position = label.end()
             if is_reason and _PROSE.match(text, position):
                 continue
-            if (end := _end_of_value(text, position, _AFTER_EQUALS if label["equals"] else _AFTER_COLON)) > position:
+            if (end := _end_of_value(text, label)) > position:
                 yield text[start:position]
                 start = position = end
         yield text[start:]
 
 
-def _end_of_value(text: str, start: int, plain: re.Pattern[str]) -> int:
-    if not text.startswith(("{", "["), start):
-        return found.end() if (found := plain.match(text, start)) else start
-    try:
-        return json.JSONDecoder().raw_decode(text, start)[1]
-    except (ValueError, RecursionError):  # Where it ends is not guessed.
-        return len(text)
+def _end_of_value(text: str, label: re.Match[str]) -> int:
+    start, plain = label.end(), _AFTER_EQUALS if label["equals"] else _AFTER_COLON
+    if margin := label["margin"]:  # A block, such as a list: every line that begins alike.
+        plain = re.compile(rf".*(?:\n{margin[:80]}.*)*")
+    elif text.startswith(("{", "["), start):
+        start = _end_of_brackets(text, start)
+    return found.end() if (found := plain.match(text, start)) else start
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    depth = 0
+    for token in _BRACKET.finditer(text, start):
+        if not (depth := depth + (token[0] in "[{") - (token[0] in "]}")):
+            return token.end()
+    return len(text)

@@ -63,7 +63,8 @@ async def _answer_from(call: Call, first: stored.Call) -> Envelope:
     if first.user_verified and not call.caller.user:
         message = "Not sent again: the same call was made with this user's token, and its result is only for that."
         raise ReachError(Code.DUPLICATE_CALL, message, "Ask again with the user's token.")
-    if first.state == State.SENDING and not (call.key or call.user or call.session_id == first.session_id):
+    is_ours = call.key or call.user or call.session_id == first.session_id
+    if first.state in (State.SENDING, State.RUNNING) and not is_ours:
         message = "The same call is running for another session."
         raise ReachError(Code.IN_PROGRESS, message, "Wait, and ask again.", retry_after_s=1)
     if first.state == State.SENDING:

@@ -23,6 +23,7 @@ async def _run(call: Call) -> Envelope:
     await targeting.route(call)
     call.lap("route")
     targeting.permit(call)
+    await targeting.check_paused_flows(call)
     await targeting.choose_version(call)
     call.lap("permit")
     await by_weight(call.weight, lambda: _validate(call))

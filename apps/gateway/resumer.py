@@ -203,6 +203,7 @@ async def _check_again(call: Call) -> None:
         raise ReachError(Code.TOOL_NOT_FOUND, f"{frozen.name} was withdrawn.", targeting.NO_PASSING_FAULT)
     call.found, call.request.target = frozen if call.trial else call.newest, frozen.name
     targeting.permit(call)
+    await targeting.check_paused_flows(call)
     call.found = frozen
     targeting.check_switches(call)
     await prefetch(call)

@@ -104,8 +104,6 @@ def permit(call: Call) -> None:
         raise ReachError(Code.PERMISSION_DENIED, f"{call.agent.name} may not call {request.target}.", NO_PASSING_FAULT)
     if call.parent:
         _check_nesting(call, call.parent)
-    for flow in call.paused_flows:
-        _check_still_wanted(flow, call.catalogue)
     call.is_permitted = True
     if call.agent.spec.requires_user and not call.user:
         message = f"{call.agent.name} may only act for a user, and the call names none."
@@ -132,18 +130,25 @@ def _check_nesting(call: Call, parent: Call) -> None:
         )
 
 
-def _check_still_wanted(flow: Call, catalogue: Catalogue) -> None:
-    """Before each step of a flow that has paused."""
+async def check_paused_flows(step: Call) -> None:
+    for flow in step.paused_flows:
+        await _check_still_wanted(flow, step.catalogue)
+
+
+async def _check_still_wanted(flow: Call, catalogue: Catalogue) -> None:
     prefix = flow.caller.key_prefix
     if prefix and not catalogue.admits(flow.agent.name, prefix):
         raise ReachError(Code.PERMISSION_DENIED, "The key that began this flow was revoked.", NO_PASSING_FAULT)
     if flow.trial:
         return
     newest = catalogue.points.get(flow.point.name) if flow.found else None
-    if not (newest and newest.is_on and not flow.is_shadowed and flow.agent.is_granted(newest.door, catalogue)):
+    is_shadowed = newest and newest.status == "shadow" and newest.action != "read"
+    if is_shadowed or not (newest and newest.is_on and flow.agent.is_granted(newest.door, catalogue)):
         raise ReachError(Code.DISABLED, "Its flow has ended, or was switched off or withdrawn.", NO_PASSING_FAULT)
-    if flow.is_retired:
-        raise retired(newest.name, flow.point.version)
+    if (version := flow.point.version) != newest.version:
+        loaded = await in_store(lambda: load_version(catalogue, newest.name, version))
+        if not (loaded and loaded[1]):
+            raise retired(newest.name, version)
     # Not those that read context, which its own earlier steps may have changed.
     covering = catalogue.policies_for(flow.agent, newest.door)
     findings = policies.evaluate(

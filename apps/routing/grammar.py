@@ -31,7 +31,7 @@ _FORBIDS = re.compile(
 _TAKES_BACK = re.compile(
     r"\b(undo|reverse|revert|take back) (?:(?:the|my|this|that|a|an|our|their|last) )*(\w+)"
     rf"|{_POLITELY}(un)(\w{{3,}})"
-    r"|(撤回|撤销|恢复|不需?要(?=这|刚才))(?:给我|帮我|刚才的?|这[个笔次])*(\w\w)|(解除?)(锁|绑|冻|禁)"
+    r"|(撤回|撤销|恢复|不需?要(?=这|刚才))(?:给我|帮我|刚才的?|这[个笔次])*(\w\w)|(?<![了理])(解除?)(锁|绑|冻|禁)"
 )
 _UNDOING = "cancel delete remove void revoke recall withdraw reverse revert undo restore"
 _LOOKS_UP = frozenset([*LOOKING, "list", "search", "status", "track"])
@@ -59,9 +59,10 @@ def opposed(text: str) -> list[tuple[str, frozenset[str]]]:
     ]
 
 
-def undoes(about: frozenset[str]) -> bool:
-    """Whether a name's subject holds a verb that takes something back."""
-    return not about.isdisjoint(subject(_UNDOING))
+def undoes(about: frozenset[str], deed: frozenset[str]) -> bool:
+    """Whether a name's subject holds a verb that takes the deed back. Beside other deeds, a refund is a noun."""
+    is_paid = not deed.isdisjoint(subject("payment charge order purchase"))
+    return not (about - deed).isdisjoint(subject(f"{_UNDOING} refund" if is_paid else _UNDOING))
 
 
 def is_lookup(name: str) -> bool:

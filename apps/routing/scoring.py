@@ -126,6 +126,6 @@ def _is_opposed(intent: Intent, entry: Entry) -> bool:
     """Unless the point is itself the undoing, as `order.cancel` is of an order and `user.unlock` of a lock."""
     return any(
         deed & entry.subject
-        and not (word and (undoes(entry.subject - deed) or subject(word) & subject(entry.card.headline)))
+        and not (word and (undoes(entry.subject, deed) or subject(word) & subject(entry.card.headline)))
         for word, deed in intent.opposed
     )

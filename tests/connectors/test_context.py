@@ -117,6 +117,8 @@ def test_a_masked_value_is_never_bound(gateway, upstream, refund, source):
         ("context.order[string('account')] == 'A-7'", "POLICY_DENIED"),
         ("context.order.note.contains('A-7')", "POLICY_DENIED"),
         ("'A-7' in context.order.tags", "POLICY_DENIED"),
+        ("context.order['total'] > 100 && 'Z1'.matches('Z[0-9]')", None),
+        ("context[string('order')].total > 100", None),
         ("has(context.order.account) && context.order.total > 100", None),
     ],
 )

@@ -333,13 +333,22 @@ def test_only_an_absent_parameter_excuses_a_missing_value(gateway, upstream, flo
         ("steps.order.wei / 1e18 - 0.01", "1.48"),
         ("steps.order.wei * 1e-18", "1.49"),
         ("steps.order.d - 12345678901234.0", "0.56"),
+        ("steps.order.owed > 0.0 ? steps.order.owed - 19999999.95 : 0.0", "0.15"),
+        ("(steps.order.owed - 19999968.0) / 2.0", "16.05"),
+        ("(steps.order.wei - 9.9e11) / 1e18", "1.48999901"),
         ("-steps.order.d", "-12345678901234.56"),
         ("steps.order.a / steps.order.d", repr(0.1 / 12345678901234.56)),
     ],
 )
 def test_a_decimal_keeps_its_digits_in_an_expression(upstream, flow, monkeypatch, source, sent):
     values = {"id": "1234567890123456789", "long": "1234567890123456789012345", "a": "0.1", "b": "0.2"}
-    values |= {"c": "100.10", "e": "69.52", "d": "12345678901234.56", "wei": "1490000000000000000.5"}
+    values |= {
+        "c": "100.10",
+        "e": "69.52",
+        "d": "12345678901234.56",
+        "owed": "20000000.10",
+        "wei": "1490000000000000000.5",
+    }
     reply = Reply({name: Decimal(value) for name, value in values.items()})
     monkeypatch.setattr(HttpConnector, "normalize_response", lambda *_: reply)
     flow(ORDER, {"name": "notify", "target": "user.notify", "params": {"text": source}})()
@@ -401,7 +410,8 @@ def test_a_flow_under_way_holds_its_twin_from_any_session(gateway, upstream, flo
     release = upstream.hold("/refund", {"receipt": "R-1"})
     run = flow(ORDER, REFUND, timeout_ms=500)
     first = run(session_id="before the crash")
-    assert (first.code, run(session_id="afresh")["call_id"]) == ("RUNNING", first["call_id"])
+    twin = run(session_id="afresh")
+    assert (first.code, twin.code, first["call_id"] in str(twin)) == ("RUNNING", "IN_PROGRESS", False)
     release()
     assert (gateway.wait(first)["ok"], shop()) == (True, [1, 1, 0])
 
@@ -421,3 +431,16 @@ def test_a_paused_flow_heeds_what_security_has_changed(gateway, upstream, flow, 
         flow(*steps, timeout_ms=500, **({"status": "shadow"} if change == "shadowed" else {"approval": {}}))
     release()
     assert (paused.code, gateway.wait(paused)["partly_done"], shop()) == ("RUNNING", True, [1, 1, 0])
+
+
+@pytest.mark.parametrize("change", [{"status": "shadow"}, {"approval": {}}])
+def test_a_resumed_flow_heeds_a_change_between_two_steps(gateway, upstream, flow, shop, change):
+    gateway.point("order.begin", "POST", "/begin", approval={})
+    release = upstream.hold("/refund", {"receipt": "R-1"})
+    steps = [{"name": "begin", "target": "order.begin"}, ORDER, REFUND, NOTIFY]
+    paused = flow(*steps)()
+    decide(gateway, "approve")
+    eventually(lambda: upstream.count("/refund"))
+    flow(*steps, **change)
+    release()
+    assert (gateway.wait(paused)["partly_done"], shop()) == (True, [1, 1, 0])

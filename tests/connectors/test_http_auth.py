@@ -105,8 +105,9 @@ def test_the_credential_follows_a_redirect(gateway, upstream, method, status):
     assert gateway.call(gateway.point(method=method))["ok"]
     assert upstream.last.path == "/moved" and is_signed(upstream.last, "a=1")
     system(gateway, "backend", "http", url=upstream.url, auth={"type": "api_key", "query": "key", "secret": "k-123456"})
-    assert gateway.call(gateway.point("thing.other", method))["ok"]
-    assert (upstream.last.path, dict(upstream.last.query)) == ("/moved", {"a": "1", "key": "k-123456"})
+    upstream.on("/thing", text="", status=status, headers={"Location": "/moved?q=%D6%D0&flag"})
+    upstream.on("/moved", lambda request: {"asked": request.raw_path})
+    assert gateway.call(gateway.point("thing.other", method))["data"] == {"asked": "/moved?q=%D6%D0&flag&key=***"}
 
 
 def test_a_package_adds_a_signing_scheme(gateway, upstream, tmp_path, monkeypatch):

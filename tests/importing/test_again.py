@@ -206,6 +206,15 @@ def test_a_point_that_returns_as_a_draft_can_be_activated_until_an_owner_withdra
     assert stored(NAME).status == "draft"
 
 
+def test_a_point_stays_withdrawn_after_an_imports_draft_was_published(run_import):
+    run_import(shop(), "--activate")
+    run_import(shop(summary="Second."))
+    drafts.publish(COMMAND_LINE, NAME)
+    edit(status="draft")
+    run_import(shop(summary="Second."), "--activate")
+    assert stored(NAME).status == "draft"
+
+
 def test_a_pruned_point_comes_back_with_its_unfinished_edit_unpublished(run_import):
     other = {"get": operation("other")}
     run_import(shop("a", other=other), "--activate")

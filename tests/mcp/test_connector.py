@@ -260,8 +260,10 @@ def test_a_trace_comes_in_and_goes_on_in_meta(gateway, upstream, publish):
         assert "traceparent" not in json.loads(upstream.last.body)["params"]["_meta"]
 
 
-@pytest.mark.parametrize("status", [400, 404])
-@pytest.mark.parametrize("outcome", [failed(FULL), {"error": {"code": -32603, "message": FULL}}])
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [(400, failed(FULL)), (404, failed(FULL)), (400, {"error": {"code": -32603, "message": FULL}})],
+)
 def test_a_tools_own_failure_is_not_taken_for_a_lost_session(gateway, upstream, publish, status, outcome):
     async def handle(request):
         message = await request.json()

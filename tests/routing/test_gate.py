@@ -196,7 +196,7 @@ def test_a_write_does_not_answer_an_intent_that_forbids_questions_or_undoes_it(m
 def test_a_name_that_holds_an_undoing_word_is_no_exception(model, routing):
     said = {"refund.approve": "Approve a refund.", "refund.cancel": "Cancel a refund that we no longer need."}
     said |= {"account.lock": "Lock a user's account.", "article.publish": "Publish an article."}
-    said |= {"cancellation.approve": "Approve a cancellation."}
+    said |= {"cancellation.approve": "Approve a cancellation.", "payment.refund": "Refund a payment."}
     runs = among_writes(routing, said)
     against = (
         "do not approve the refund",
@@ -206,4 +206,15 @@ def test_a_name_that_holds_an_undoing_word_is_no_exception(model, routing):
     )
     against += ("don't approve the cancellation", "could you unpublish the article", "unlock the account", "解锁账户")
     assert list(filter(runs, against)) == []
-    assert all(map(runs, ("approve the refund", "cancel the refund", "lock the account", "publish the article")))
+    assert all(
+        map(
+            runs,
+            (
+                "approve the refund",
+                "cancel the refund",
+                "lock the account",
+                "publish the article",
+                "reverse the payment",
+            ),
+        )
+    )

@@ -56,7 +56,9 @@ class Item:
         row = self.row or self.archived
         if self.row and self.has_owners_draft:
             return True
-        if row is None or row.status != ReachPoint.Status.DRAFT or self._is_imports_own(row.spec):
+        if row is None or row.status != ReachPoint.Status.DRAFT:
+            return False
+        if self.baseline and not self.baseline.earlier and self._is_imports_own(row.spec):  # It returned as a draft.
             return False
         return row.version > 0 or (self.baseline is not None and not is_same(row.spec, self.baseline.document))
 

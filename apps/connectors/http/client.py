@@ -17,6 +17,7 @@ from yarl import URL
 
 from apps.connectors import failures
 from apps.connectors.failures import Effect, SystemFailure
+from apps.connectors.http.encoding import urlencoded
 from apps.connectors.http.request import HttpRequest
 from apps.connectors.tls import TlsOptions
 from apps.core import traceparent
@@ -113,10 +114,7 @@ class HttpClient:
                 raise failures.rejected(
                     None, f"The reply is a redirect ({response.status}), which a write does not follow."
                 )
-            query = parse_qsl(url.raw_query_string, keep_blank_values=True)
-            request = replace(request, url=str(url.with_query(None).with_fragment(None)), query=query.copy())
-            authorize(request)  # A signature is of one address, and a key in the query is not in the next.
-            url = url if request.query == query else URL(request.full_url, encoded=True)
+            url = _authorized_anew(request, url, authorize)
             try:
                 response = await self._exchange(request, url, deadline, True)
             except SystemFailure as failure:
@@ -198,6 +196,19 @@ def redirect_target(url: URL, response: HttpResponse) -> URL:
     if (target.scheme, target.host, target.port, target.user) != (url.scheme, url.host, url.port, url.user):
         raise failures.unreadable("is a redirect to another host, which is never followed")
     return target
+
+
+def _authorized_anew(request: HttpRequest, target: URL, authorize: Callable[[HttpRequest], None]) -> URL:
+    """A signature is of one address, and a key in the query may not be in the next. The rest of that stays as it is."""
+    given = parse_qsl(target.raw_query_string, keep_blank_values=True)
+    hop = replace(request, url=str(target.with_query(None).with_fragment(None)), query=given.copy())
+    authorize(hop)  # The headers are those of `request`.
+    if not (added := [pair for pair in hop.query if pair not in given]):
+        return target
+    kept = [
+        piece for piece in target.raw_query_string.split("&") if piece and piece.partition("=")[0] not in dict(added)
+    ]
+    return URL(f"{hop.url}?{'&'.join([*kept, urlencoded(added)])}", encoded=True)
 
 
 async def _read(response: aiohttp.ClientResponse, request: HttpRequest) -> bytes:

@@ -122,7 +122,7 @@ def _has_lost_session(response: HttpResponse, session: Session, request_id: int 
     message = None
     with suppress(ValueError):
         message = codec.decode(response.content)
-    if _is_reply(message, request_id):
+    if _is_reply(message, request_id) and not is_gone:
         return bool(session.id) and dig(message, "error.code") in _TRANSPORT_ERRORS
     return response.media_type != "text/event-stream" and b'"result"' not in response.content
 
