@@ -425,6 +425,7 @@ def test_a_paused_flow_heeds_what_security_has_changed(gateway, upstream, flow, 
         flow(*steps, name="order.inner", timeout_ms=400)
         steps = [{"name": "inner", "target": "order.inner", "params": {"id": "params.id"}}]
     paused = flow(*steps, timeout_ms=500)()
+    eventually(lambda: upstream.count("/refund"))
     if change == "denied":
         gateway.apply(policies=[{"name": "no", "target": "order.settle", "effect": "deny", "when": "params.id != ''"}])
     else:
