@@ -20,6 +20,7 @@ from apps.core.paths import ABSENT, dig, map_leaves
 CALL_VARIABLES = ("params", "context", "agent", "meta", "point", "now")
 REPLY_VARIABLES = ("body", "status", "params")
 MAX_LENGTH = 2000
+SMALLEST_RATE = 1e-4  # A smaller factor is a change of unit.
 MOST_NOISE = 1e-6  # Where a sum may be no part of the result.
 FIXED_FIELDS = {
     "agent": ("name", "roles", "namespaces", "mode"),
@@ -38,7 +39,10 @@ _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)\s
 _PATH = re.compile(r"(?<![\w.])[a-z]+(?:\.\w+\b(?!\s*\())+")
 _TESTED_PATH = re.compile(r"\bhas\(\s*([\w.]+)\s*\)")
 _ANY_FIELD = re.compile(r"""(?:\.|\[["'])(\w+)""")
-_COMPUTED_LAST_STEP = re.compile(r"""[\w)\]]\[(?!""\]|\d+\])(?:[^\[\]]|\[[^\[\]]*\])*\](?!\.\w+\b(?!\())""")
+_INDEX = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
+_COMPUTED_LAST_STEP = re.compile(  # Finds what each begins with, also inside another.
+    rf"""(?=((?<![\w.])\w+|[)\]](?=\[))(?:\.\w+|{_INDEX})*?(?!\[""\]|\[\d+\]){_INDEX}(?!\.\w+\b(?!\()))"""
+)
 _OPERAND = re.compile(r"([-+*/]?)\s*(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[a-z_]\w*(?:\.\w+)*)(?=\s*([-+*/]?))")
 _PLAIN_SUM = re.compile(r"[\w.\s()+-]*")
 _FROM_SYSTEMS = ("steps", "context", "body")  # Only these hold decimals.
@@ -86,15 +90,16 @@ class Rule:
         return _OPERAND.findall(re.sub(r"double\(([\w.]+)\)", r"\1", self._code))
 
     def _noise_of_sum(self, variables: dict[str, Any]) -> float:
-        """A sum is only as exact as its largest term, and that error shrinks with whatever shrinks the sum."""
+        """A sum is only as exact as its largest term, and that error shrinks with a change of unit."""
         largest, scale = 0.0, 1.0
         for before, operand, after in self._operands if self._operators & set("-+") else ():
             value = float(operand) if operand[0].isdigit() else dig(variables, operand)
             if not isinstance(value, int | float | Decimal) or not (value and -1e300 < value < 1e300):
                 continue
             size = abs(float(value))
-            largest = max(largest, size) if {before, after} & set("-+") and not isinstance(value, int) else largest
-            scale *= min(1, 1 / size if before == "/" else size if "*" in (before, after) else 1)
+            largest = max(largest, size) if (before or after) and not isinstance(value, int) else largest
+            factor = 1 / size if before == "/" else size if "*" in (before, after) else 1
+            scale *= factor if factor < SMALLEST_RATE else 1
         noise = 4 * math.ulp(largest) * scale
         return noise if _PLAIN_SUM.fullmatch(self._code) else min(noise, MOST_NOISE)
 
@@ -121,13 +126,19 @@ class Rule:
         source = _TESTED_PATH.sub("", self.source)
         paths = [path for path in _PATH.findall(source) if path.partition(".")[0] in self.variables]
         # What is left is read through an index or in a loop, where at most its name can tell.
-        rest = _PATH.sub(lambda path: "_" if path[0] in paths else path[0], source)
-        code = _STRING.sub('""', rest)
-        below = None if _COMPUTED_LAST_STEP.search(code) else set(_ANY_FIELD.findall(rest))
-        values = [dig({variable: results}, path) for path in paths if path.startswith(f"{variable}.")]
+        rest = _PATH.sub(lambda path: f"_{paths.index(path[0])}" if path[0] in paths else path[0], source)
+        code, names = _STRING.sub('""', rest), set(_ANY_FIELD.findall(rest))
+        values = {f"_{paths.index(path)}": dig({variable: results}, path) for path in paths}
         if re.search(rf"(?<![\w.]){variable}\b", code):
-            values.append(results)
-        return any(map(is_masked, _texts_in(values, below)))
+            values[variable] = results
+        # A computed index may pick any field of its path, or of any path if it stands after a loop's variable.
+        indexed = set(_COMPUTED_LAST_STEP.findall(code))
+        is_any_indexed = not indexed <= values.keys() | self.variables
+        return any(
+            is_masked(text)
+            for root, value in values.items()
+            for text in _texts_in(value, None if is_any_indexed or root in indexed else names)
+        )
 
     def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
         found = [

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 
 _QUOTED = r""""(?:\\.|[^"\\\n])*"(?!\w)"""
-_NEXT_LABEL = r"""[,，|]\s?["']?\w[\w -]{0,63}["']?[:：]"""
+_ANY_LABEL = re.compile(r"""["']?\w[\w -]{0,63}["']?[:：]""")
+_NEXT_LABEL = rf"[,，]\s?{_ANY_LABEL.pattern}"
 _BRACKET = re.compile(r""""(?:\\.|[^"\\\n])*"?|[\[\]{}]""")
 _AFTER_COLON = re.compile(rf"{_QUOTED}|(?:(?!{_NEXT_LABEL})[^\n;；])*")
 _AFTER_EQUALS = re.compile(rf"{_QUOTED}|'[^'\n]*'|[^\s&;]*")
@@ -38,6 +39,9 @@ class Labels:
 def _end_of_value(text: str, label: re.Match[str]) -> int:
     start, plain = label.end(), _AFTER_EQUALS if label["equals"] else _AFTER_COLON
     if margin := label["margin"]:  # A block, such as a list: every line that begins alike.
+        line = text[text.rfind("\n", 0, label.start()) + 1 : label.start()]
+        if len(margin) <= len(line) - len(line.lstrip(" \t-")) and _ANY_LABEL.match(text, start):
+            return start  # The field is empty, and this is the next one.
         plain = re.compile(rf".*(?:\n{margin[:80]}.*)*")
     elif text.startswith(("{", "["), start):
         start = _end_of_brackets(text, start)

@@ -208,7 +208,7 @@ def test_a_selected_field_that_is_missing_gets_a_notice(gateway, upstream, selec
         ("name: Ann\n- Phone: 555 0101\nage: 3", "name: Ann\n- Phone: ***\nage: 3"),
         ("name: Ann, phone: [555], age: 3\nmore", "name: Ann, phone: ***, age: 3\nmore"),
         ("phone：555-0101", "phone：***"),
-        ("10:30 Note: her phone: 555 | age: 3", "10:30 Note: her phone: ***| age: 3"),
+        ("10:30 Note: her phone: 555 | work: 556", "10:30 Note: her phone: ***"),
         ("姓名：张三 phone：555\n1) **Phone**:\n556", "姓名：张三 phone：***\n1) **Phone**:\n***"),
         ('saved: {"phone": {"a": 555, "b": 556}, "age": 3}', 'saved: {"phone": ***, "age": 3}'),
         ("saved {'phone': {'a': 555,\n'b': 556}, 'age': 3}", "saved {'phone': ***, 'age': 3}"),
@@ -217,6 +217,7 @@ def test_a_selected_field_that_is_missing_gets_a_notice(gateway, upstream, selec
         ("phone: [555,\n556", "phone: ***"),
         ("http://x/?phone=555&page=2", "http://x/?phone=***&page=2"),
         *((text, text) for text in ('{"phone": null, "age": 3}', "Phone:\nOrder 77", "Microphone: fine")),
+        *((text, text) for text in ("- Phone:\n- City: Rome", "customer:\n  phone:\n  city: Rome")),
     ],
 )
 def test_a_masked_field_that_is_spelt_out_inside_a_text_is_masked(gateway, upstream, text, kept):

@@ -119,12 +119,16 @@ def test_a_masked_value_is_never_bound(gateway, upstream, refund, source):
         ("'A-7' in context.order.tags", "POLICY_DENIED"),
         ("context.order['total'] > 100 && 'Z1'.matches('Z[0-9]')", None),
         ("context[string('order')].total > 100", None),
+        ("[context.order].exists(order, order[string('account')] == 'A-7')", "POLICY_DENIED"),
+        ("size(context.order) > 9 && context.order.limits[string('EUR')] > 1", None),
         ("has(context.order.account) && context.order.total > 100", None),
     ],
 )
 def test_a_policy_never_passes_by_comparing_the_mask(gateway, upstream, refund, when, code):
     gateway.point("order.get", path="/order", params={"id": "string"}, response={"mask": ["account"]})
     run = refund()
-    upstream.on("/order", {"total": 40, "account": "A-7", "note": "Paid from A-7.", "tags": ["A-7"]})
+    upstream.on(
+        "/order", {"total": 40, "account": "A-7", "note": "Paid from A-7.", "tags": ["A-7"], "limits": {"EUR": 1}}
+    )
     gateway.apply(policies=[CAP | {"when": when}])
     assert run(user="u1").code == code

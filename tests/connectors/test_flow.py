@@ -336,6 +336,8 @@ def test_only_an_absent_parameter_excuses_a_missing_value(gateway, upstream, flo
         ("steps.order.owed > 0.0 ? steps.order.owed - 19999999.95 : 0.0", "0.15"),
         ("(steps.order.owed - 19999968.0) / 2.0", "16.05"),
         ("(steps.order.wei - 9.9e11) / 1e18", "1.48999901"),
+        ("632.54 - 531.10 - 632.54 * 0.03", "82.4638"),
+        ("210.0 * (1.0 - 95.0 / 100.0)", "10.5"),
         ("-steps.order.d", "-12345678901234.56"),
         ("steps.order.a / steps.order.d", repr(0.1 / 12345678901234.56)),
     ],

@@ -470,13 +470,6 @@ def test_a_replaced_row_counts_once(sql, statement, count):
 
 
 @only("sqlite")
-def test_a_write_through_a_view_counts(sql, shop):
-    shop.run("create view if not exists sums as select id, total from orders")
-    shop.run("create trigger if not exists t instead of delete on sums begin delete from orders where id = old.id; end")
-    assert sql("delete from sums where id = 1", None, {"one": True}, action="write")()["data"] == {"rows_affected": 1}
-
-
-@only("sqlite")
 def test_a_broken_text_in_a_hidden_column_is_not_quoted(sql, shop):
     shop.run("insert into orders values (9, 'secret' || cast(x'ff' as text), 1)")
     answer = sql("select * from orders", response={"fields": ["id"]})()

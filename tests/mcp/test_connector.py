@@ -116,6 +116,7 @@ def test_a_write_after_the_server_restarts_opens_a_new_session_and_runs_once(gat
         (lambda _: web.Response(text=": ping\n\n", content_type="text/event-stream"), "OUTCOME_UNKNOWN"),
         (lambda _: web.Response(text="<html>Sign in", content_type="text/html"), "OUTCOME_UNKNOWN"),
         (lambda _: {"error": {"code": -32602, "message": "No such sku"}}, "UPSTREAM_REJECTED"),
+        (lambda _: web.json_response({"detail": FULL}, status=400), "UPSTREAM_REJECTED"),
         (lambda _: failed("Error executing tool sell"), "OUTCOME_UNKNOWN"),
         (lambda _: failed("Error executing tool sell: No such sku"), "UPSTREAM_REJECTED"),
     ],

@@ -24,7 +24,8 @@ from apps.core.threads import by_weight
 
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 _FIT_FOR_A_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
-_BLAMES_SESSION = re.compile(rb"(?i)session|protocol.?version")
+_BLAMES_SESSION = re.compile(rb"(?i)session")
+_BLAMES_REVISION = re.compile(rb"(?i)session.?id|protocol.?version")
 _TRANSPORT_ERRORS = (-32000, -32001, -32600)
 
 
@@ -117,7 +118,8 @@ def _has_lost_session(response: HttpResponse, session: Session, request_id: int 
     The request will be sent again, so nothing counts that the tool itself may have said.
     """
     is_gone = response.status == 404 and bool(session.id)
-    if not (is_gone or (response.status == 400 and _BLAMES_SESSION.search(response.content[:1000]))):
+    blame = _BLAMES_SESSION if session.id else _BLAMES_REVISION
+    if not (is_gone or (response.status == 400 and blame.search(response.content[:1000]))):
         return False
     message = None
     with suppress(ValueError):

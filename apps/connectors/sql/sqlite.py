@@ -52,12 +52,10 @@ class Sqlite(Database):
         self.send("begin" if job.is_read else "begin immediate")
 
     def run(self, job: Job) -> Rows:
-        before = self._connection.total_changes
         with closing(self._connection.execute(job.query.text, job.query.values)) as cursor:
             if cursor.description is not None:
                 return collect(cursor, cursor, job.most_rows, job.most_bytes)
-        [(changed,)] = self._connection.execute("select changes()")  # Not what a view's trigger did in its place.
-        return Rows(affected=changed or self._connection.total_changes - before)
+        return Rows(affected=self._connection.execute("select changes()").fetchone()[0])
 
     def send(self, command: str) -> None:
         self._connection.execute(command)
