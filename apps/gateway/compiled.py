@@ -113,7 +113,8 @@ class Point:
 
     @property
     def steps(self) -> list[str]:
-        return self.system.connector.steps(self.endpoint)
+        connector = self.system.usable_connector  # One that lacks its secret is no flow.
+        return connector.steps(self.endpoint) if connector else []
 
 
 @dataclass(eq=False)

@@ -139,7 +139,7 @@ async def _check_still_wanted(flow: Call, catalogue: Catalogue) -> None:
     prefix = flow.caller.key_prefix
     if prefix and not catalogue.admits(flow.agent.name, prefix):
         raise ReachError(Code.PERMISSION_DENIED, "The key that began this flow was revoked.", NO_PASSING_FAULT)
-    if flow.trial:
+    if flow.trial and flow.found:
         return
     newest = catalogue.points.get(flow.point.name) if flow.found else None
     is_shadowed = newest and newest.status == "shadow" and newest.action != "read"

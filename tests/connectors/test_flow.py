@@ -10,12 +10,15 @@ from apps.access import keys
 from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
 from apps.calls.models import Call, State
+from apps.catalogue import drafts
 from apps.connectors.base import Reply
 from apps.connectors.http.connector import HttpConnector
+from apps.core.call import Request
 from apps.core.errors import Invalid
 from apps.core.threads import in_store
 from apps.gateway import resumer
 from apps.operations import backups
+from apps.registry.models import ReachPoint
 from tests.connectors.support import point, system
 from tests.support.live import crm, declared
 from tests.support.upstream import drop
@@ -447,3 +450,14 @@ def test_a_resumed_flow_heeds_a_change_between_two_steps(gateway, upstream, flow
     flow(*steps, **change)
     release()
     assert (gateway.wait(paused)["partly_done"], shop()) == (True, [1, 1, 0])
+
+
+def test_an_approved_step_is_not_sent_once_the_trial_of_its_flow_has_ended(gateway, flow, shop):
+    gateway.apply(reachpoints=points(approval={}))
+    flow(ORDER, REFUND)
+    owner, document = gateway.person("li", "administrator"), ReachPoint.objects.get(name="order.settle").spec
+    paused = drafts.try_out(owner.actor, document, Request(params={"id": "SO-1"})).envelope
+    Call.objects.filter(pk=paused["call_id"]).update(state="unknown", wake_at=None)
+    step = Call.objects.filter(pk=decide(gateway, "approve")["call_id"])
+    eventually(lambda: step.get().ended)
+    assert (step.get().envelope.get("error_code"), shop()) == ("DISABLED", [1, 0, 0])

@@ -30,11 +30,15 @@ def of_the_handshake_era(application):
 
 
 def tools_of(url):
+    return {tool["name"]: tool for tool in listed_tools(url)}
+
+
+def listed_tools(url):
     async def ask():
         connector = McpConnector(SystemSpec(name="up", namespace="crm", protocol="mcp", url=url))
         try:
             await connector.check_health()
-            return {tool["name"]: tool for tool in await connector.list_tools()}
+            return await connector.list_tools()
         finally:
             await connector.close()
 
@@ -284,3 +288,10 @@ def test_no_other_spelling_stands_beside_a_bound_argument(gateway, upstream, pub
     publish(scripted(upstream, lambda _: {"result": {}}), "look", bind={"arguments.who.customer": "meta.user"})
     assert gateway.call("up.look", {"Who": {"customer": "x"}, "who": {"CUSTOMER": "x", "n": 1}}, user="ann")["ok"]
     assert upstream.last.json["params"]["arguments"] == {"who": {"n": 1, "customer": "ann"}}
+
+
+def test_an_empty_cursor_that_leads_to_the_first_page_ends_the_list(upstream):
+    first = {"tools": [{"name": "a", "title": "1"}], "nextCursor": "2", "resultType": "complete"}
+    last = {"tools": [{"name": "a", "title": "2"}], "nextCursor": "", "resultType": "complete"}
+    listed = listed_tools(scripted(upstream, None, lambda params: last if params.get("cursor") else first))
+    assert [tool["title"] for tool in listed] == ["1", "2"]  # A repeated name is the importer's to report.

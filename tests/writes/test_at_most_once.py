@@ -299,3 +299,12 @@ def test_a_changed_default_neither_makes_nor_hides_a_twin(gateway, upstream, key
         assert (answer.code, len(upstream.requests)) == (None if is_same else "KEY_REUSED", 1)
     else:
         assert (answer.code, len(upstream.requests)) == (("DUPLICATE_CALL", 1) if is_same else (None, 2))
+
+
+def test_a_write_that_was_done_is_replayed_although_its_secret_has_gone(gateway, monkeypatch):
+    monkeypatch.setenv("REACH_SECRET_BACKEND", "s3cret-token")
+    gateway.backend(auth={"type": "bearer", "secret": "env:REACH_SECRET_BACKEND"})
+    assert gateway.call(gateway.point(method="POST"), None, "key")["ok"]
+    monkeypatch.delenv("REACH_SECRET_BACKEND")
+    gateway.restart()
+    assert gateway.call("thing.get", None, "key").get("replayed") is True

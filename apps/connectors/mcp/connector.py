@@ -94,14 +94,15 @@ class McpConnector(OverHttp[McpEndpoint, Document, Answer]):
     async def list_tools(self) -> list[Document]:
         """Every tool as the server declares it: `name`, `inputSchema` and so on. Raises SystemFailure."""
         tools: list[Document] = []
-        cursor = None
+        page = first = await self._page(None, OPENING_PATIENCE_S)
         for _page in range(MOST_PAGES):
-            page = await self._page(cursor, OPENING_PATIENCE_S)
             tools += (tool for tool in page["tools"] if isinstance(tool, dict))
-            last, cursor = cursor, page.get("nextCursor")
             # An empty cursor is a cursor since results have had a type. Older servers end their list with one.
-            if cursor is None or (cursor == "" and (last == "" or "resultType" not in page)):
-                return list({str(tool.get("name")): tool for tool in tools}.values())
+            if (cursor := page.get("nextCursor")) is None or (not cursor and "resultType" not in page):
+                return tools
+            last, page = page, await self._page(cursor, OPENING_PATIENCE_S)
+            if not cursor and page["tools"] in (first["tools"], last["tools"]):  # So do some newer ones.
+                return tools
         raise failures.unreadable(f"lists its tools in more than {MOST_PAGES} pages")
 
     async def _page(self, cursor: str | None, patience_s: float) -> Document:
