@@ -123,22 +123,24 @@ class Rule:
         """Whether it reads a value that is masked, even in part, in that variable's results. `has` does not count."""
         if variable not in self.variables or MASK.encode() not in codec.encode(results):
             return False
+        return any(
+            is_masked(text) for path, names in self._reads for text in _texts_in(dig({variable: results}, path), names)
+        )
+
+    @cached_property
+    def _reads(self) -> list[tuple[str, set[str] | None]]:
+        """Each path or bare variable that it reads, with the names that it may read below. None is every name."""
         source = _TESTED_PATH.sub("", self.source)
         paths = [path for path in _PATH.findall(source) if path.partition(".")[0] in self.variables]
         # What is left is read through an index or in a loop, where at most its name can tell.
         rest = _PATH.sub(lambda path: f"_{paths.index(path[0])}" if path[0] in paths else path[0], source)
         code, names = _STRING.sub('""', rest), set(_ANY_FIELD.findall(rest))
-        values = {f"_{paths.index(path)}": dig({variable: results}, path) for path in paths}
-        if re.search(rf"(?<![\w.]){variable}\b", code):
-            values[variable] = results
+        roots = {f"_{paths.index(path)}": path for path in paths}
+        roots |= {name: name for name in self.variables if re.search(rf"(?<![\w.]){name}\b", code)}
         # A computed index may pick any field of its path, or of any path if it stands after a loop's variable.
         indexed = set(_COMPUTED_LAST_STEP.findall(code))
-        is_any_indexed = not indexed <= values.keys() | self.variables
-        return any(
-            is_masked(text)
-            for root, value in values.items()
-            for text in _texts_in(value, None if is_any_indexed or root in indexed else names)
-        )
+        is_any_indexed = not indexed <= roots.keys() | self.variables
+        return [(path, None if is_any_indexed or root in indexed else names) for root, path in roots.items()]
 
     def faults(self, variables: Collection[str], fields: Mapping[str, Collection[str]]) -> list[str]:
         found = [

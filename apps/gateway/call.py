@@ -66,7 +66,6 @@ class Call:
     request_bytes: int = 0
     inherited_sensitive: frozenset[str] = frozenset()  # Of the call that this one serves.
     paused_flows: tuple["Call", ...] = ()  # Those that it is part of, each as it was frozen.
-    is_retired: bool = False  # Its version was, or its system's address has changed, since it was frozen.
 
     # What the stages find out.
     found: Point | None = None

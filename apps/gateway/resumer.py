@@ -79,8 +79,8 @@ class Resumer:
         error.extra |= last_account(row.progress) if row.sealed_progress else {}
         await self._conclude(row, error)
 
-    async def _thaw(self, row: stored.Call) -> Call:
-        """The call as it was frozen. It has no point if its address changed."""
+    async def _thaw(self, row: stored.Call) -> tuple[Call, bool]:
+        """The call as it was frozen, and whether its version was retired. It has no point if its address changed."""
         catalogue, frozen = await self._services.watcher.confirm(), row.frozen
         agent, loaded = await in_store(lambda: _agent_and_version(catalogue, row, frozen["trial"]))
         caller = Caller(agent, frozen["key_prefix"], frozen["via"], user=row.user if row.user_verified else "")
@@ -95,21 +95,21 @@ class Resumer:
             call.facts["parent"] = frozen["parent"]
         if loaded and claiming.address_of(loaded[0]) == frozen["address"]:
             call.found, call.is_permitted = loaded[0], True
-        call.is_retired = not (call.found and loaded and loaded[1])
-        return call
+        return call, not (loaded and loaded[1])
 
     async def _rejoin_flows(self, call: Call, row: stored.Call) -> None:
         """A step belongs to its flow, and does not go on without it."""
         for flow in await in_store(lambda: _flows_above(row)) if call.caller.via == "step" else ():
-            call.paused_flows += (thawed := await self._thaw(flow),)
+            thawed, _ = await self._thaw(flow)
             if flow.state not in stored.UNDER_WAY:
-                thawed.found = None
+                thawed.found = None  # Which stops its steps, as a changed address does.
+            call.paused_flows += (thawed,)
 
     async def _run_approved(self, row: stored.Call) -> None:
-        call = await self._thaw(row)
+        call, is_retired = await self._thaw(row)
         try:
             await self._rejoin_flows(call, row)
-            await _check_again(call)
+            await _check_again(call, is_retired)
             async with sending.Admission(call) as admission:
                 if await self._services.ledger.commit(_claim_for_sending(call)):
                     await finishing.finish(call, admission.send())
@@ -122,7 +122,7 @@ class Resumer:
                 await self._conclude(row, error)
 
     async def _follow(self, row: stored.Call) -> None:
-        call = await self._thaw(row)
+        call, _ = await self._thaw(row)
         if call.found is None or time.time() > row.created + LONGEST_FOLLOWED_S:
             await self._give_up(row, "can no longer be asked how the call ended")
             return
@@ -187,10 +187,10 @@ def _agent_and_version(
     return agent, (Point(trial["document"], system, 0), math.inf) if system else None
 
 
-async def _check_again(call: Call) -> None:
+async def _check_again(call: Call, is_retired: bool) -> None:
     """Permissions and deny policies as they are now, on fresh context. Parameters and bound values stay frozen."""
     catalogue, frozen, prefix = call.catalogue, call.found, call.caller.key_prefix
-    if frozen is None or call.is_retired:
+    if frozen is None or is_retired:
         message = "It was approved, but its tool or its system's address has changed since, so it was not made."
         raise ReachError(
             Code.VERSION_RETIRED, message, "Discover again. Send it again only if the user still wants it."

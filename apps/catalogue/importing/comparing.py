@@ -39,13 +39,18 @@ class Item:
         )
 
     @property
+    def stored(self) -> ReachPoint | None:
+        """Its point, archived or not."""
+        return self.row or self.archived
+
+    @property
     def is_live(self) -> bool:
         return self.row is not None and self.row.status != ReachPoint.Status.DRAFT
 
     @cached_property
     def has_owners_draft(self) -> bool:
-        row = self.row or self.archived
-        return row is not None and row.draft is not None and not self._is_imports_own(row.draft)
+        draft = self.stored.draft if self.stored else None
+        return draft is not None and not self._is_imports_own(draft)
 
     def _is_imports_own(self, document: Document) -> bool:
         return self.baseline is not None and self.baseline.draft_mark == crypto.fingerprint(document)
@@ -53,7 +58,7 @@ class Item:
     @cached_property
     def is_owners_to_publish(self) -> bool:
         """It has an unfinished edit, or is a draft that an owner has worked on or has taken back to being one."""
-        row = self.row or self.archived
+        row = self.stored
         if self.row and self.has_owners_draft:
             return True
         if row is None or row.status != ReachPoint.Status.DRAFT:
@@ -65,7 +70,7 @@ class Item:
     @cached_property
     def published_from(self) -> Document | None:
         """What the source said when the point's `spec` was last brought up to date."""
-        baseline, row = self.baseline, self.row or self.archived
+        baseline, row = self.baseline, self.stored
         if baseline is None or row is None:
             return None
         still_waits = row.version == baseline.version or (row.draft is not None and not self.has_owners_draft)

@@ -148,7 +148,7 @@ class Import:
             item.baseline.is_gone = True
             return item.baseline
         # Also a point that returns as a draft, which must not pass for one that its owner withdrew.
-        has_been_live = (row := item.row or item.archived) is not None and row.version > 0
+        has_been_live = item.stored is not None and item.stored.version > 0
         is_own_draft = has_been_live and not is_published and _may_publish(item)
         return Baseline(
             pk=item.baseline.pk if item.baseline else None,
@@ -170,8 +170,7 @@ def _may_publish(item: Item) -> bool:
 
 
 def _published_status(item: Item) -> str:
-    row = item.row or item.archived
-    return row.status if row and row.status != DRAFT else ACTIVE
+    return item.stored.status if item.stored and item.stored.status != DRAFT else ACTIVE
 
 
 def _entry(item: Item, status: str) -> Entry:

@@ -104,10 +104,8 @@ class HttpClient:
             url, is_safe = redirect_target(url, response), may_resend and request.method in ("GET", "HEAD")
             if response.status == 303:  # "Done; the result is over there."
                 was_accepted |= not is_safe
-                request, may_resend = (
-                    replace(request, method="HEAD" if request.method == "HEAD" else "GET", body=None),
-                    True,
-                )
+                request = replace(request, method="HEAD" if request.method == "HEAD" else "GET", body=None)
+                may_resend = True
             elif response.status == 302 and not is_safe:  # It may have been done, or have met a login page.
                 raise failures.unreadable("is a redirect (302), which is not followed for this call")
             elif not may_resend:
@@ -221,9 +219,8 @@ async def _read(response: aiohttp.ClientResponse, request: HttpRequest) -> bytes
             raise failures.too_large(limit)
         chunks.append(chunk)
         if is_stream and request.listener and await request.listener(chunk):
-            with suppress(
-                TimeoutError, aiohttp.ClientError, OSError
-            ):  # Most streams end now, which saves the connection.
+            # Most streams end now, which saves the connection.
+            with suppress(TimeoutError, aiohttp.ClientError, OSError):
                 async with asyncio.timeout(LINGER_S):
                     await response.content.readany()
             break
