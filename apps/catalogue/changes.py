@@ -21,6 +21,7 @@ from apps.catalogue.pruning import Pruning, forget_unmade
 from apps.core import codec, crypto
 from apps.core.codec import Document
 from apps.core.errors import Code, Conflict, Forbidden, Invalid, ReachError
+from apps.core.runtime.staging import roomy_cache
 
 PLANS_WITHOUT_THE_LOCK = 3  # If the catalogue changes during each of them, the next is made under the lock.
 
@@ -74,7 +75,7 @@ def apply(
     drifted = drift.since_last_apply(actor, pruning.entries, planned.changes)
     overtaken = _overtaken(actor, pruning, planned)
     if (planned.changes or pruning.listings or also or drifted or overtaken) and not dry_run:
-        with journal(actor.name) as audit:
+        with roomy_cache(), journal(actor.name) as audit:
             if audit.base_revision != planned.revision or planning.is_outdated(actor, entries):
                 planned, pruning, prepared = plan()  # Something changed while it was being checked.
                 drifted = drift.since_last_apply(actor, pruning.entries, planned.changes)
@@ -157,7 +158,7 @@ def decide_review(actor: Actor, review_id: int, *, passes: bool, comment: str = 
         if review.author == actor.user and not actor.is_administrator:
             raise Forbidden(_("Nobody but an administrator passes their own change."))
     planned, prepared = _as_reviewed(review) if passes else (None, None)
-    with journal(actor.name) as audit:
+    with roomy_cache(), journal(actor.name) as audit:
         review = _open_review(actor, review_id)
         if planned and planned.revision != audit.base_revision:
             planned, prepared = _as_reviewed(review)

@@ -14,6 +14,7 @@ from apps.catalogue.variables import Value
 from apps.core import codec
 from apps.core.errors import Code, Invalid, ReachError, in_mib
 from apps.core.files import read_document, write_yaml
+from apps.core.piecemeal import Piecemeal
 from apps.core.runtime.sql import consistent_read
 
 
@@ -30,7 +31,7 @@ class Delivery:
     secrets: list[str] = field(default_factory=list, repr=False)
 
     def entries(self) -> list[ManifestEntry]:
-        entries, faults, room = list[ManifestEntry](), [], settings.REACH_MAX_FILE_BYTES
+        entries, faults, room = Piecemeal[ManifestEntry](), [], settings.REACH_MAX_FILE_BYTES
         for file in self.files:
             if room < 0:  # By its aliases, each small file may be as large as a manifest can be.
                 limit = in_mib(settings.REACH_MAX_FILE_BYTES)
@@ -69,5 +70,10 @@ def deliver(actor: Actor, delivery: Delivery, *, dry_run: bool, prune: bool, kee
 
 
 def export(actor: Actor) -> str:
+    """Entry by entry, since no other thread runs while the whole is written out or freed."""
     with consistent_read():
-        return write_yaml(escaped(manifest.export(actor)))
+        sections = manifest.export(actor)
+    lines = []
+    for section, entries in sections.items():
+        lines += [f"{section}:\n", *(write_yaml([escaped(entry)]) for entry in entries)]
+    return "".join(lines) or write_yaml({})

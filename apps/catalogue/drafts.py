@@ -123,8 +123,7 @@ def roll_back(actor: Actor, name: str, number: int, expected: str | None = None)
 def retire_older_versions(actor: Actor, name: str, expected: str | None = None) -> None:
     with journal(actor.name) as audit:
         _require_as_seen(point := owned_point(actor, name), expected)
-        point.versions.filter(number__lt=point.version).update(retired=True)
-        ReachPoint.objects.filter(pk=point.pk).update(revision=audit.revise())
+        ReachPoint.objects.filter(pk=point.pk).update(retired_up_to=max(point.version - 1, 0), revision=audit.revise())
         audit.record("reachpoint.older_versions_retired", name, namespace=point.system.namespace.name)
 
 

@@ -13,6 +13,7 @@ from apps.catalogue.variables import NAME, Value
 from apps.connectors.base import Fault
 from apps.core.errors import Code, ReachError, in_mib
 from apps.core.paths import ABSENT, dig
+from apps.core.piecemeal import Piecemeal
 from apps.registry.secrets import STORED, is_kept_elsewhere
 from apps.registry.specs import NOT_ATTACHED
 
@@ -38,7 +39,7 @@ class Filling:
         self._room = settings.REACH_MAX_FILE_BYTES  # For the values, each as often as it is used.
         self._open_uses: list[tuple[str, str]] = []  # A place that is shown and exported, and its variable.
         self._secret_places: list[str] = []  # In the entry that is being filled.
-        self.entries = list(map(self._entry, entries))
+        self.entries = Piecemeal(map(self._entry, entries))
 
     @property
     def exposed(self) -> list[Fault]:

@@ -23,6 +23,7 @@ from apps.connectors.base import Fault
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import Conflict, Forbidden, Invalid
+from apps.core.piecemeal import Piecemeal
 from apps.core.specs import parse
 from apps.registry.models import PointVersion, ReachPoint
 from apps.registry.specs import PointSpec
@@ -34,8 +35,8 @@ _ORDER = {section: rank for rank, section in enumerate(SECTIONS)}
 @dataclass
 class Plan:
     revision: int
-    changes: list[Change] = field(default_factory=list)
-    unchanged: list[Change] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=Piecemeal)
+    unchanged: list[Change] = field(default_factory=Piecemeal)
     warnings: list[str] = field(default_factory=list)
     needs_review: bool = False
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.utils.timezone import localtime
+from msgspec import Raw
 
 from apps.catalogue.changes import Report
 from apps.catalogue.documents import overlap
@@ -28,7 +29,7 @@ def as_document(report: Report, *, dry_run: bool) -> Document:
     return {
         "ok": report.review is None,
         "status": "pending" if report.review else "dry_run" if dry_run else "succeeded",
-        "changes": _described(report.changes),
+        "changes": [Raw(codec.encode(it)) for it in _described(report.changes)],  # All at once would hold up calls.
         "unchanged": report.unchanged,
         "risks": report.risks,
         "needs_review": report.needs_review,
@@ -38,15 +39,15 @@ def as_document(report: Report, *, dry_run: bool) -> Document:
     }
 
 
-def _described(changes: list[Change]) -> list[Document]:
+def _described(changes: list[Change]) -> Iterator[Document]:
     documents = [change.as_document() for change in changes]
     systems = systems_after(documents)
     for change, document in zip(changes, documents, strict=True):
-        document["differences"] = [{"path": path, "from": old, "to": new} for path, old, new in change.differences]
+        differences = [{"path": path, "from": old, "to": new} for path, old, new in change.differences]
         paths = [path for path, _old, _new in change.differences]
         before = _as_spelt(change.before, change.after, paths) if change.verb == "changed" else change.before
-        document["words"] = list(map(str, in_words({**document, "before": before}, systems)))
-    return documents
+        words = list(map(str, in_words({**document, "before": before}, systems)))
+        yield {**document, "differences": differences, "words": words}
 
 
 def _as_spelt(before: Any, after: Any, differing: list[str], path: str = "") -> Any:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.db import connection
+
 from apps.catalogue import risks
 from apps.catalogue.documents import is_same, merge
 from apps.catalogue.models import Baseline
@@ -13,46 +15,58 @@ from apps.core.runtime.staging import StagedRows
 from apps.registry.models import PointVersion, ReachPoint, System
 
 _POINTS, _VERSIONS = ReachPoint._meta.db_table, PointVersion._meta.db_table
-_COPIED = dict.fromkeys(("name", "spec", "draft", "status", "action", "resource", "description"), "text")
-_COPIED["version"] = "integer"
-_COLUMNS = _COPIED | {"system": "text", "is_new_version": "boolean"}
-_REPLACED = [*_COPIED, "system_id", "revision", "updated_at", "archived"]
-_SAVE = f"""
-    INSERT INTO {_POINTS} ({", ".join(_REPLACED)}, enabled, infers_action)
-    SELECT {", ".join(_COPIED)}, (SELECT id FROM {System._meta.db_table} s WHERE s.name = staged.system),
-        %(revision)s, %(now)s, FALSE, TRUE, FALSE
-    FROM {{rows}} ORDER BY position
-    ON CONFLICT (name) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _REPLACED if name != "name")}"""
+_CONTENT = dict.fromkeys(("spec", "draft", "status", "action", "description"), "text")
+_CONTENT |= {"version": "integer", "retired_up_to": "integer"}
+_SYSTEM_ID = f"(SELECT id FROM {System._meta.db_table} s WHERE s.name = staged.system)"
+_PLACE = {"system": "text", "resource": "text"}
+_ADD = f"""
+    INSERT INTO {_POINTS}
+        (name, system_id, resource, {", ".join(_CONTENT)}, revision, updated_at, archived, enabled, infers_action)
+    SELECT name, {_SYSTEM_ID}, resource, {", ".join(_CONTENT)}, %(revision)s, %(now)s, FALSE, TRUE, FALSE
+    FROM {{rows}} ORDER BY position"""
+# These columns are indexed, and SQLite rewrites an index's entry even if its value stays the same.
+_MOVE = f"""
+    UPDATE {_POINTS} SET system_id = {_SYSTEM_ID}, resource = staged.resource
+    FROM {{rows}} WHERE staged.id = {_POINTS}.id"""
 _PUBLISH = f"""
-    INSERT INTO {_VERSIONS} (point_id, number, spec, published_by, published_at, retired)
-    SELECT (SELECT id FROM {_POINTS} p WHERE p.name = staged.name), version, spec, %(publisher)s, %(now)s, FALSE
-    FROM {{rows}} WHERE is_new_version ORDER BY position"""
-_SUPERSEDE = f"""
-    UPDATE {_VERSIONS} SET superseded_at = %(now)s
-    WHERE superseded_at IS NULL AND point_id IN (SELECT id FROM {{rows}})"""
-_RETIRE = f"UPDATE {_VERSIONS} SET retired = TRUE WHERE point_id IN (SELECT id FROM {{rows}} WHERE tightens)"
+    INSERT INTO {_VERSIONS} (point_id, number, spec, published_by, published_at)
+    SELECT id, version, spec, %(publisher)s, %(now)s FROM {_POINTS}
+    WHERE revision = %(revision)s AND status <> 'draft' AND NOT archived
+    ON CONFLICT (point_id, number) DO NOTHING"""
 
 
 class PreparedPoints:
     def __init__(self, changes: list[Change], systems: dict[str, Document]) -> None:
         """`systems` are as they will be."""
-        rows, replaced = list[tuple[Any, ...]](), list[tuple[int, bool]]()
+        added, changed, moved = (list[tuple[Any, ...]]() for _ in range(3))
         self._rebased: list[tuple[Change, Document, Document]] = []
         for change in changes:
             point, row = change.spec, change.row
-            spec = {key: value for key, value in (change.after or {}).items() if key != "status"}
-            is_new_version = point.status != "draft" and not is_same(change.published, spec)
-            version = (row.version if row else 0) + is_new_version
-            copies = (point.status, point.action, point.resource or "", point.description, version)
-            draft = self._draft(change, spec)
-            rows.append((change.name, codec.text(spec), draft, *copies, point.system, is_new_version))
-            if is_new_version and change.published:
-                replaced.append((row.pk, risks.tightens(change.published, spec, systems[point.system])))
-        self._rows = StagedRows("points", _COLUMNS, rows)
-        self._replaced = StagedRows("replaced_points", {"id": "bigint", "tightens": "boolean"}, replaced)
+            content, place = self._content(change, systems[point.system]), (point.system, point.resource or "")
+            if row is None:
+                added.append((change.name, *place, *content))
+                continue
+            changed.append((row.pk, *content))
+            if place != (row.spec["system"], row.resource):
+                moved.append((row.pk, *place))
+        # Sorted, since an index takes its entries faster in order.
+        self._added = StagedRows("added_points", {"name": "text"} | _PLACE | _CONTENT, sorted(added))
+        self._changed = StagedRows("changed_points", {"id": "bigint"} | _CONTENT, sorted(changed))
+        self._moved = StagedRows("moved_points", {"id": "bigint"} | _PLACE, moved)
         self._returned = [
             c.name for c in changes if c.row and c.row.version and c.row.status == "draft" and c.spec.status != "draft"
         ]
+
+    def _content(self, change: Change, system: Document) -> tuple[Any, ...]:
+        point, row = change.spec, change.row
+        spec = {key: value for key, value in (change.after or {}).items() if key != "status"}
+        version, retired_up_to = (row.version, row.retired_up_to) if row else (0, 0)
+        if point.status != "draft" and not is_same(change.published, spec):
+            if change.published and risks.tightens(change.published, spec, system):
+                retired_up_to = version
+            version += 1
+        draft = self._draft(change, spec)
+        return codec.text(spec), draft, point.status, point.action, point.description, version, retired_up_to
 
     def _draft(self, change: Change, spec: Document) -> str | None:
         """Merges the newly published version into a waiting draft. Otherwise publishing the draft would undo it."""
@@ -71,10 +85,11 @@ class PreparedPoints:
         # If it is withdrawn now, an owner did that.
         Baseline.objects.filter(point__in=self._returned).update(draft_mark="")
         now = stored_now()
-        self._rows.execute(_SAVE, revision=revision, now=now)
-        self._replaced.execute(_SUPERSEDE, now=now)
-        self._replaced.execute(_RETIRE)
-        self._rows.execute(_PUBLISH, publisher=publisher, now=now)
+        self._added.execute(_ADD, revision=revision, now=now)
+        self._changed.update(_POINTS, revision=revision, updated_at=now, archived=False)
+        self._moved.execute(_MOVE)
+        with connection.cursor() as cursor:
+            cursor.execute(_PUBLISH, {"publisher": publisher, "now": now, "revision": revision})
 
 
 def _follow_draft(change: Change, spec: Document, draft: Document) -> None:

@@ -132,17 +132,22 @@ def _read_yaml(content: bytes, source: str) -> Any:
     root = yaml.compose(content, _Loader)
     if root is None:
         return None
-    _check_size(_expanded_size(root, {}), source, is_expanded=True)
-    return _value(root)
+    sizes: dict[yaml.Node, int] = {}
+    _check_size(_expanded_size(root, sizes), source, is_expanded=True)
+    document = _value(root)
+    del root
+    while sizes:  # Parents first, so that each is freed alone. No other thread would run while a whole tree is.
+        sizes.popitem()
+    return document
 
 
-def _expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:
+def _expanded_size(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
     if isinstance(node, yaml.ScalarNode):
         return len(node.value) + 2
-    if id(node) not in sizes:
+    if node not in sizes:
         children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
-        sizes[id(node)] = 2 + sum(_expanded_size(child, sizes) for child in children)
-    return sizes[id(node)]
+        sizes[node] = 2 + sum(_expanded_size(child, sizes) for child in children)
+    return sizes[node]
 
 
 def _value(node: yaml.Node) -> Any:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from apps.calls.models import Call
@@ -40,9 +40,10 @@ class Needs:
         for caller, target, version in calls.values_list("agent", "target", "version").distinct():
             self._waiting[caller].add(target)
             self._older[target].add(version)
-        replaced = PointVersion.objects.filter(retired=False, superseded_at__gt=timezone.now() - OLD_VERSIONS_LAST)
-        for name, number in replaced.values_list("point__name", "number"):
-            self._older[name].add(number)
+        recent = PointVersion.objects.filter(published_at__gt=timezone.now() - OLD_VERSIONS_LAST)
+        successors = recent.filter(number__gt=F("point__retired_up_to") + 1)
+        for name, number in successors.values_list("point__name", "number"):
+            self._older[name].add(number - 1)
 
     def of(self, agent: str, last_uses: Mapping[str, int], since_us: int) -> dict[str, Need]:
         """Some of these the agent may no longer be allowed."""

@@ -92,6 +92,7 @@ class ReachPoint(Declared):
     system = models.ForeignKey(System, models.PROTECT, "points", verbose_name=_("system"))
     status = models.CharField(_("status"), max_length=16, choices=Status)
     version = models.PositiveIntegerField(_("version"), default=0)
+    retired_up_to = models.PositiveIntegerField(default=0, editable=False)  # These versions can no longer be called.
     enabled = models.BooleanField(_("switched on"), default=True)
     draft = DocumentField(null=True, editable=False)  # An unpublished edit of a point that is live.
     infers_action = models.BooleanField(default=False, editable=False)  # Its last editor left `action` unstated.
@@ -109,15 +110,13 @@ class ReachPoint(Declared):
 
 
 class PointVersion(InternalModel):
-    """What was published never changes; only how long it may still be called does."""
+    """What was published never changes. It is superseded at the moment when the next number is published."""
 
-    point = models.ForeignKey(ReachPoint, models.PROTECT, "versions")
+    point = models.ForeignKey(ReachPoint, models.PROTECT, "versions", db_index=False)  # The constraint's index serves.
     number = models.PositiveIntegerField(_("version"))
     spec = DocumentField(editable=False)
     published_by = models.CharField(_("published by"), max_length=200)
     published_at = models.DateTimeField(_("published"), auto_now_add=True)
-    superseded_at = models.DateTimeField(null=True)
-    retired = models.BooleanField(_("retired"), default=False)
 
     class Meta(InternalModel.Meta):
         constraints = [models.UniqueConstraint(fields=["point", "number"], name="one_row_per_version")]

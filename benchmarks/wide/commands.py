@@ -31,14 +31,13 @@ def catalogue(work):
         size, manifest = f"{points:,} ReachPoints", rig.manifest(points)
         with probed(fresh(work)) as gateway:
             once = partial(row, gateway, size=size, most=1)
-            once(
-                "`apply`, with every ReachPoint new",
-                action=partial(gateway.apply, manifest),
-                then=partial(_loaded, gateway),
-            )
+            applied = partial(once, then=partial(_loaded, gateway))
+            applied("`apply`, with every ReachPoint new", action=partial(gateway.apply, manifest))
             once("`export`", action=partial(gateway.command, "export"))
+            changed = {"reachpoints": [{**point, "timeout_ms": 9000} for point in manifest["reachpoints"]]}
+            applied("`apply`, with every ReachPoint changed", action=partial(gateway.apply, changed))
             change = {"reachpoints": [{**manifest["reachpoints"][-1], "description": "Changed."}]}
-            once("`apply`, with one change", action=partial(gateway.apply, change), then=partial(_loaded, gateway))
+            applied("`apply`, with one change", action=partial(gateway.apply, change))
             row(gateway, "`discover` by query", size, gateway.rest(None, "discover?query=who+owns+the+lease").send)
             with sdk(gateway) as client:
                 once("The SDK's `discover_tools`, listing every tool", action=client.discover_tools)

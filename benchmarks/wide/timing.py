@@ -1,11 +1,13 @@
 """Times an action, while another process sees whether it stalls ordinary reads."""
 
 import multiprocessing
+import os
 import resource
 import statistics
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from agent_reach import ReachClient
 from benchmarks import rig
@@ -47,8 +49,14 @@ def probed(gateway):
 
 
 def _cpu_seconds(gateway):
+    """By each process's own clock. /proc counts in steps of 10 ms, which is a third of some usual sizes."""
     commands = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return gateway.cpu_seconds() + commands.ru_utime + commands.ru_stime
+    seconds = commands.ru_utime + commands.ru_stime
+    for pid in (int(folder.name) for folder in Path("/proc").glob("[0-9]*")):
+        with suppress(OSError):
+            if os.getpgid(pid) == gateway.pid:
+                seconds += time.clock_gettime(~pid << 3 | 2)  # What clock_getcpuclockid gives on Linux.
+    return seconds
 
 
 def row(gateway, label, size, action, most=25, then=None):

@@ -40,6 +40,31 @@ def test_the_statements_under_the_lock_are_as_many_for_forty_points_as_for_three
     assert statements_under_the_lock(3, "Second.") == statements_under_the_lock(40, "Third.")
 
 
+if connection.vendor == "sqlite":  # It counts the steps of its virtual machine.
+
+    def test_ten_times_the_changed_points_take_about_ten_times_the_steps(store):
+        def steps_under_the_lock(*arguments):
+            steps = []
+            connection.connection.set_progress_handler(lambda: steps.append(connection.in_atomic_block), 100)
+            try:
+                apply(*arguments)
+            finally:
+                connection.connection.set_progress_handler(None, 0)
+            return sum(steps)
+
+        apply(200)
+        assert steps_under_the_lock(200, "Second.") < 11 * steps_under_the_lock(20, "Third.")
+
+
+def test_a_changed_point_takes_its_new_system_and_resource(store):
+    apply(2)
+    moved = declared("thing.n0", system="other", resource="thing")
+    other = {"name": "other", "namespace": "bulk", "url": "http://127.0.0.1:9"}
+    changes.apply(COMMAND_LINE, entries_of({"systems": [other], "reachpoints": [moved]}))
+    stored = ReachPoint.objects.order_by("name").values_list("system__name", "resource", "version")
+    assert list(stored) == [("other", "thing", 2), ("bulk", "", 1)]
+
+
 def test_records_are_signed_again_if_the_chain_has_grown_meanwhile(store, monkeypatch):
     def after_a_sign_in(actor):
         with journal("ann") as audit:

@@ -129,7 +129,7 @@ def test_an_old_page_of_versions_undoes_nothing_that_it_did_not_show(gateway, vi
     gateway.point(description="Third.")
     assert "changed by someone else" in page.press(button, value).text
     assert point().description == "Third."
-    assert not point().versions.filter(retired=True).exists()
+    assert point().retired_up_to == 0
 
 
 def test_a_typed_secret_is_not_dropped_on_the_way_to_yaml(gateway, visit):

@@ -31,7 +31,7 @@ def test_a_session_keeps_the_version_that_it_discovered(gateway, upstream):
 def test_an_old_version_lasts_a_day(gateway, hours, code):
     gateway.point(description="One.")
     gateway.point(description="Two.")
-    PointVersion.objects.filter(number=1).update(superseded_at=timezone.now() - timedelta(hours=hours))
+    PointVersion.objects.filter(number=2).update(published_at=timezone.now() - timedelta(hours=hours))
     gateway.point(description="Three.")
     assert [gateway.call("thing.get", version=n).code for n in (1, 2, 3, 4)] == [code, None, None, "VERSION_RETIRED"]
 

@@ -374,6 +374,19 @@ class MisspeltFlow:
         assert site.admin.request("PUT", "reachpoints/misspelt.make", json=self.points[0]).is_success
 
 
+class OlderVersions:
+    points = [read("versions.get")]
+
+    def leave(self, site):
+        tightened = self.points[0] | {"response": {"mask": ["phone"]}}
+        for point in (tightened, tightened | {"description": "Reworded."}):
+            assert site.admin.request("PUT", "reachpoints/versions.get", json=point).is_success
+
+    def check(self, site):
+        site.backend.on("/versions.get", {})
+        assert [site.agent.call("versions.get", version=n).code for n in (1, 2, 3)] == ["VERSION_RETIRED", None, None]
+
+
 class CatalogueAndLedger:
     """The last case, so that it sees the records of all others."""
 
@@ -398,7 +411,7 @@ class CatalogueAndLedger:
 
 CASES = [
     *(StoredSecret, UsedKey, Duplicate, UnknownWrite, CutResult, UndeliveredNotice),
-    *(WaitingApproval, HalfGivenApproval, WaitingReview, DroppedAgent),
+    *(WaitingApproval, HalfGivenApproval, WaitingReview, DroppedAgent, OlderVersions),
     *(PausedFlow, PausedFlowWithAMask, PausedNestedFlow, UnknownFlow, PartlyDoneFlow, MisspeltFlow),
     CatalogueAndLedger,
 ]

@@ -124,8 +124,10 @@ def _points(old: Catalogue, systems: dict[str, System]) -> dict[str, Point]:
             changes[name] = None
             continue
         point = changes[name] = Point(document, systems[document["system"]], version, status, enabled)
-        if (before := old.points.get(name)) and (before.version, before.namespace) == (version, point.namespace):
-            point.card = before.card  # The router embeds again only what is new to it.
+        # These two are asked of every point at once, so they are worked out here and not on the event loop.
+        card, _ = point.card, point.may_read_conversation
+        if (before := old.points.get(name)) and before.card == card:
+            point.card = before.card  # The router sees at a glance that it knows this one.
     points = _merged(old.points, changes)
     for name in {name.replace("__", ".") for name in changes} & points.keys():
         if (has_namesake := "." in name and name.replace(".", "__") in points) != points[name].has_namesake:
@@ -135,8 +137,11 @@ def _points(old: Catalogue, systems: dict[str, System]) -> dict[str, Point]:
 
 def load_version(catalogue: Catalogue, name: str, number: int) -> tuple[Point, float] | None:
     """A published version, and until when an agent may still ask for it: 0 if it was retired."""
-    row = registry.PointVersion.objects.filter(point__name=name, number=number).first()
+    versions = registry.PointVersion.objects.filter(point__name=name)
+    row = versions.filter(number=number).select_related("point").first()
     if row is None or row.spec["system"] not in catalogue.systems:
         return None
-    until = (row.superseded_at + OLD_VERSIONS_LAST).timestamp() if row.superseded_at else math.inf
-    return Point(row.spec, catalogue.systems[row.spec["system"]], number), 0 if row.retired else until
+    successor = versions.filter(number=number + 1).first()
+    until = (successor.published_at + OLD_VERSIONS_LAST).timestamp() if successor else math.inf
+    is_retired = number <= row.point.retired_up_to
+    return Point(row.spec, catalogue.systems[row.spec["system"]], number), 0 if is_retired else until
