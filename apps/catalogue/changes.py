@@ -73,43 +73,75 @@ def apply(
             break
     review = None
     drifted = drift.since_last_apply(actor, pruning.entries, planned.changes)
-    overtaken = _overtaken(actor, pruning, planned)
-    if (planned.changes or pruning.listings or also or drifted or overtaken) and not dry_run:
+    reviews = _Reviews(actor, pruning, planned, dry_run=dry_run)
+    if (planned.changes or pruning.listings or also or drifted or reviews.overtaken) and not dry_run:
         with roomy_cache(), journal(actor.name) as audit:
-            if audit.base_revision != planned.revision or planning.is_outdated(actor, entries):
+            if is_outdated := planned.is_outdated(audit.base_revision):
                 planned, pruning, prepared = plan()  # Something changed while it was being checked.
                 drifted = drift.since_last_apply(actor, pruning.entries, planned.changes)
+            if is_outdated or reviews.have_changed():
+                reviews = _Reviews(actor, pruning, planned)
             if pruning.listings:
                 audit.revise()  # So that another manifest that is being checked is planned again.
                 pruning.store_listings()
             drift.settle(drifted)
-            for stale in (overtaken := _overtaken(actor, pruning, planned)):
+            for stale in reviews.overtaken:
                 forget_unmade(stale, but=pruning.entries)
                 waiting.close(audit, stale, Review.State.WITHDRAWN, waiting.SUPERSEDED)
             if prepared:
                 prepared.store(audit)
-                planned.warnings += waiting.after_storing(audit, planned.changes)
+                planned.warnings += waiting.after_storing(audit, reviews.undercut)
             if also:
                 also(audit)
-            review = _submit(audit, actor, planned, pruning.manifest) if planned.needs_review else None
+            review = reviews.submit(audit)
     warnings = [*planned.warnings, *pruning.warnings]
-    warnings += (f"This manifest withdraws your earlier request, review {it.pk}: {it.title}." for it in overtaken)
+    withdrawn = reviews.overtaken
+    warnings += (f"This manifest withdraws your earlier request, review {it.pk}: {it.title}." for it in withdrawn)
     return Report(planned.changes, len(planned.unchanged), warnings, review, planned.needs_review, drifted)
 
 
-def _overtaken(actor: Actor, pruning: Pruning, plan: Plan) -> list[Review]:
-    """What an earlier state of the same files asked for. Passing it now would undo the newer state."""
-    if pruning.manifest is None or actor.user is None:
-        return []
-    own = Review.objects.filter(author=actor.user, state=Review.State.OPEN)
-    return [review for review in own if pruning.supersedes(review) and not _asks_the_same(review, plan)]
+class _Reviews:
+    """What a plan means for the open reviews. They are slow to read and to make, so this comes before the lock."""
+
+    def __init__(self, actor: Actor, pruning: Pruning, plan: Plan, *, dry_run: bool = False) -> None:
+        is_stored = bool(plan.changes) and not (dry_run or plan.needs_review)
+        self._plan, self._query = plan, waiting.open_reviews().filter(Q() if is_stored else Q(author=actor.user))
+        self._open = list(self._query)
+        self._own = [review for review in self._open if review.author == actor.user]
+        of_manifests = [] if pruning.manifest is None else [it for it in self._own if it.manifest is not None]
+        same = [review for review in of_manifests if _asks_the_same(review, plan)]  # A pipeline has run again.
+        # What an earlier state of the same files asked for. Passing it now would undo the newer state.
+        self.overtaken = [review for review in of_manifests if review not in same and pruning.supersedes(review)]
+        self.undercut = waiting.undercut_by(plan.changes, self._open) if is_stored else []
+        self._request = None
+        if plan.needs_review and not dry_run:
+            self._request = same[0] if same else _request_for(actor, plan, pruning.manifest)
+
+    def have_changed(self) -> bool:
+        """What a review asks for never changes; only whether it is open does."""
+        return list(self._query.values_list("pk", flat=True)) != [review.pk for review in self._open]
+
+    def submit(self, audit: Journal) -> Review | None:
+        """None if the plan needs no review."""
+        review, changes = self._request, self._plan.changes
+        if review and review.pk is None:
+            self._plan.warnings += waiting.replace_earlier(audit, self._own, review.changes)
+            _add_import_notes(review.changes)
+            review.save()
+            risks = sorted({risk for change in changes for risk in change.risks})
+            audit.record(
+                "review.requested", review.title, namespace=changes[0].namespace, review=review.pk, risks=risks
+            )
+        return review
 
 
 def _asks_the_same(review: Review, plan: Plan) -> bool:
     """The entries are compared too, since only they hold the secrets."""
+    if not plan.needs_review:
+        return False
     asked = [{key: change.get(key) for key in ("before", "after", "risks")} for change in review.changes]
     now = [{"before": change.before, "after": change.after, "risks": change.risks} for change in plan.changes]
-    if not (plan.needs_review and is_same(asked, now)):
+    if not is_same(asked, now):
         return False
     return is_same([entry.document for entry in _entries_in(review)], [it.entry.document for it in plan.changes])
 
@@ -118,30 +150,30 @@ def _entries_in(review: Review) -> list[ManifestEntry]:
     return [ManifestEntry(**entry) for entry in codec.decode(crypto.unseal(review.sealed or b"", "review"))]
 
 
-def _submit(audit: Journal, actor: Actor, plan: Plan, manifest: list[str] | None) -> Review:
+def _request_for(actor: Actor, plan: Plan, manifest: list[str] | None) -> Review:
     assert actor.user is not None
-    own = Review.objects.filter(author=actor.user, state=Review.State.OPEN, manifest__isnull=False)
-    if manifest is not None and (same := next((review for review in own if _asks_the_same(review, plan)), None)):
-        return same  # A pipeline has run again.
     first, others = plan.changes[0], len(plan.changes) - 1
     title = f"{first.name} {first.verb}" + (f", and {others} more" if others else "")
-    systems = {change.spec.system for change in plan.changes if change.section == "reachpoints" and change.spec}
-    notes = dict(Baseline.objects.filter(system__in=systems).values_list("point", "notes"))
-    changes = [_for_review(change, notes) for change in plan.changes]
+    changes = list(map(_for_review, plan.changes))
     sealed = crypto.seal(codec.encode([vars(change.entry) | {"expected": None} for change in plan.changes]), "review")
-    plan.warnings += waiting.replace_earlier(audit, actor.user, changes)
-    review = Review.objects.create(author=actor.user, title=title, changes=changes, sealed=sealed, manifest=manifest)
-    risks = sorted({risk for change in plan.changes for risk in change.risks})
-    audit.record("review.requested", title, namespace=first.namespace, review=review.pk, risks=risks)
-    return review
+    return Review(author=actor.user, title=title, changes=changes, sealed=sealed, manifest=manifest)
 
 
-def _for_review(change: Change, import_notes: dict[str, list[str]]) -> Document:
+def _for_review(change: Change) -> Document:
     if change.section != "reachpoints" or not change.after:
         return change.as_document()
     draft = change.row and change.row.draft
     is_from_draft = bool(draft) and is_same({**draft, "status": change.after["status"]}, change.after)
-    return {**change.as_document(), "notes": import_notes.get(change.name, []), "is_from_draft": is_from_draft}
+    return {**change.as_document(), "is_from_draft": is_from_draft}
+
+
+def _add_import_notes(changes: list[Document]) -> None:
+    """Under the lock, since an import stores them in the same transaction."""
+    points = [change for change in changes if change["section"] == "reachpoints" and change["after"]]
+    baselines = Baseline.objects.filter(system__in={point["after"]["system"] for point in points})
+    notes = dict(baselines.values_list("point", "notes"))
+    for point in points:
+        point["notes"] = notes.get(point["name"], [])
 
 
 def visible_reviews(actor: Actor) -> QuerySet[Review]:

@@ -1,5 +1,6 @@
 """Reads manifests into entries, and exports the catalogue as a manifest."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from django.utils.translation import gettext_noop
 from apps.access.models import Agent, Policy, Role
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
+from apps.catalogue.documents import is_same
 from apps.core import crypto
 from apps.core.codec import Document
 from apps.core.errors import Invalid
@@ -64,6 +66,16 @@ def edit_token(row: Declared | None) -> str:
     if row is None or row.archived:
         return "new"
     return crypto.fingerprint(row.as_entry(), getattr(row, "draft", None))
+
+
+def edited_since_read(points: Iterable[ReachPoint]) -> list[str]:
+    """The names of those whose `edit_token` has changed. Only a draft can change without a new revision."""
+    seen = {point.pk: point for point in points}
+    stored = ReachPoint.objects.filter(pk__in=seen).values_list("pk", "revision", "draft")
+    touched = [pk for pk, at, draft in stored if at != seen[pk].revision or not is_same(draft, seen[pk].draft)]
+    return [
+        now.name for now in ReachPoint.objects.filter(pk__in=touched) if edit_token(now) != edit_token(seen[now.pk])
+    ]
 
 
 def entries_of(manifest: Any, source: str = "") -> list[ManifestEntry]:

@@ -16,7 +16,7 @@ from apps.catalogue.checks import entries as checks
 from apps.catalogue.checks import lookalikes
 from apps.catalogue.checks.points import STRENGTH, point_faults, steps_of
 from apps.catalogue.flow_systems import with_flow_systems
-from apps.catalogue.manifest import SECTIONS, ManifestEntry, edit_token
+from apps.catalogue.manifest import SECTIONS, ManifestEntry, edit_token, edited_since_read
 from apps.catalogue.proposed import Change, ProposedCatalogue
 from apps.catalogue.system_types import system_type
 from apps.connectors.base import Fault
@@ -40,6 +40,11 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     needs_review: bool = False
 
+    def is_outdated(self, revision: int) -> bool:
+        """Whether the catalogue has changed since it was made, or a draft that an editor had before them."""
+        guarded = (it for it in (*self.changes, *self.unchanged) if it.entry.expected and it.section == "reachpoints")
+        return revision != self.revision or bool(edited_since_read(it.row for it in guarded if it.row))
+
 
 def make_plan(actor: Actor, entries: Iterable[ManifestEntry], *, typed_secrets: bool = False) -> Plan:
     """Raises Invalid with every fault, Forbidden, or Conflict."""
@@ -51,14 +56,6 @@ def inferred_action(document: Document) -> str:
     """The action that a stored point would get if it stated none."""
     unstated = PointSpec(**{key: value for key, value in document.items() if key != "action"})
     return _Planner(COMMAND_LINE, typed_secrets=False).with_action(unstated).action
-
-
-def is_outdated(actor: Actor, entries: list[ManifestEntry]) -> bool:
-    """Whether a row is no longer as its editor saw it. Saving a draft does not move the revision."""
-    proposed, guarded = ProposedCatalogue(actor), [entry for entry in entries if entry.expected]
-    for section in SECTIONS:
-        proposed.load(section, (entry.name for entry in guarded if entry.section == section))
-    return any(entry.expected != edit_token(proposed.row(entry.section, entry.name)) for entry in guarded)
 
 
 class _Planner:

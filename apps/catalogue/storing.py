@@ -33,7 +33,8 @@ class Prepared:
         points = self._saved.pop("reachpoints", [])
         systems = dict(System.objects.filter(name__in={it.spec.system for it in points}).values_list("name", "spec"))
         systems |= {change.name: change.after for change in self._saved.get("systems", ())}
-        self._points, self._notes = PreparedPoints(points, systems), drift.Notes(actor, changes)
+        self._points = PreparedPoints(points, self._archived.pop("reachpoints", []), systems)
+        self._notes = drift.Notes(actor, changes)
         self._records = sign_ahead([_record(actor, change) for change in changes])
 
     def store(self, audit: Journal) -> None:
@@ -61,8 +62,6 @@ def _record(actor: str, change: Change) -> Entry:
 def _archive(audit: Journal, section: str, changes: list[Change], revision: int) -> None:
     rows = SECTIONS[section].model.objects.filter(pk__in=[change.row.pk for change in changes])
     rows.update(archived=True, revision=revision, updated_at=timezone.now())
-    if section == "reachpoints":  # They hold nothing else, and are the ones that go by the thousand.
-        return
     Secret.objects.filter(holder__in=[secrets.holder_of(change.row) for change in changes]).delete()
     Listing.objects.filter(section=section, name__in=[change.name for change in changes]).delete()
     if section == "agents":  # Or they would work again for a new agent of the same name.

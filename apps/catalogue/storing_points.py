@@ -1,5 +1,6 @@
 """Writes ReachPoints and their versions, in a few statements however many they are."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.db import connection
@@ -19,6 +20,7 @@ _CONTENT = dict.fromkeys(("spec", "draft", "status", "action", "description"), "
 _CONTENT |= {"version": "integer", "retired_up_to": "integer"}
 _SYSTEM_ID = f"(SELECT id FROM {System._meta.db_table} s WHERE s.name = staged.system)"
 _PLACE = {"system": "text", "resource": "text"}
+_FOLLOWED = {"id": "bigint", "earlier": "text", "version": "integer", "draft_mark": "text"}
 _ADD = f"""
     INSERT INTO {_POINTS}
         (name, system_id, resource, {", ".join(_CONTENT)}, revision, updated_at, archived, enabled, infers_action)
@@ -36,10 +38,10 @@ _PUBLISH = f"""
 
 
 class PreparedPoints:
-    def __init__(self, changes: list[Change], systems: dict[str, Document]) -> None:
+    def __init__(self, changes: list[Change], archived: list[Change], systems: dict[str, Document]) -> None:
         """`systems` are as they will be."""
         added, changed, moved = (list[tuple[Any, ...]]() for _ in range(3))
-        self._rebased: list[tuple[Change, Document, Document]] = []
+        self._rebased: dict[str, tuple[Change, Document, Document]] = {}
         for change in changes:
             point, row = change.spec, change.row
             content, place = self._content(change, systems[point.system]), (point.system, point.resource or "")
@@ -53,6 +55,9 @@ class PreparedPoints:
         self._added = StagedRows("added_points", {"name": "text"} | _PLACE | _CONTENT, sorted(added))
         self._changed = StagedRows("changed_points", {"id": "bigint"} | _CONTENT, sorted(changed))
         self._moved = StagedRows("moved_points", {"id": "bigint"} | _PLACE, moved)
+        gone = sorted((change.row.pk, True) for change in archived)
+        self._archived = StagedRows("archived_points", {"id": "bigint", "archived": "boolean"}, gone)
+        self._baselines = StagedRows("followed_baselines", _FOLLOWED, self._following_drafts())
         self._returned = [
             c.name for c in changes if c.row and c.row.version and c.row.status == "draft" and c.spec.status != "draft"
         ]
@@ -75,28 +80,28 @@ class PreparedPoints:
         if not (change.before and row.draft and {row.status, change.spec.status} != {"draft"}):
             return None
         draft: Document = row.draft if change.is_from_draft else merge(row.spec, row.draft, spec, [])
-        self._rebased.append((change, spec, draft))
+        self._rebased[change.name] = change, spec, draft
         return None if is_same(draft, spec) else codec.text(draft)
+
+    def _following_drafts(self) -> Iterator[tuple[Any, ...]]:
+        """An import still knows its own draft once that is rebased."""
+        for baseline in Baseline.objects.filter(point__in=self._rebased):
+            change, spec, draft = self._rebased[baseline.point]
+            row, earlier, version = change.row, baseline.earlier, baseline.version
+            if baseline.draft_mark == crypto.fingerprint(row.draft):
+                if change.is_from_draft and earlier:  # An earlier state of the source has just passed its review.
+                    earlier, version = merge(row.spec, earlier, spec, []), row.version + 1
+                yield baseline.pk, None if earlier is None else codec.text(earlier), version, crypto.fingerprint(draft)
 
     def store(self, publisher: str, revision: int) -> None:
         """Once their systems are stored."""
-        for rebased in self._rebased:
-            _follow_draft(*rebased)
+        self._baselines.update(Baseline._meta.db_table)
         # If it is withdrawn now, an owner did that.
         Baseline.objects.filter(point__in=self._returned).update(draft_mark="")
         now = stored_now()
         self._added.execute(_ADD, revision=revision, now=now)
         self._changed.update(_POINTS, revision=revision, updated_at=now, archived=False)
         self._moved.execute(_MOVE)
+        self._archived.update(_POINTS, revision=revision, updated_at=now)
         with connection.cursor() as cursor:
             cursor.execute(_PUBLISH, {"publisher": publisher, "now": now, "revision": revision})
-
-
-def _follow_draft(change: Change, spec: Document, draft: Document) -> None:
-    """An import still knows its own draft once that is rebased."""
-    row = change.row
-    for baseline in Baseline.objects.filter(point=row.name, draft_mark=crypto.fingerprint(row.draft)):
-        if change.is_from_draft and baseline.earlier:  # An earlier state of the source has just passed its review.
-            baseline.earlier, baseline.version = merge(row.spec, baseline.earlier, spec, []), row.version + 1
-        baseline.draft_mark = crypto.fingerprint(draft)
-        baseline.save()

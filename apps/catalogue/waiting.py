@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
@@ -32,12 +32,12 @@ class Waiting:
 
 def waiting_in(section: str, name: str | None = None) -> list[Waiting]:
     """It checks nobody's rights."""
-    return [it for it in _all() if it.change["section"] == section and name in (None, it.change["name"])]
+    waiting = (Waiting(review, change) for review in open_reviews() for change in review.changes)
+    return [it for it in waiting if it.change["section"] == section and name in (None, it.change["name"])]
 
 
-def _all() -> list[Waiting]:
-    reviews = Review.objects.filter(state=Review.State.OPEN).select_related("author").order_by("pk")
-    return [Waiting(review, change) for review in reviews for change in review.changes]
+def open_reviews() -> QuerySet[Review]:
+    return Review.objects.filter(state=Review.State.OPEN).select_related("author").order_by("pk")
 
 
 def is_outdated(change: Document, stored: Document | None) -> bool:
@@ -58,13 +58,17 @@ def withdraw_with_draft(audit: Journal, point: str) -> list[str]:
     return [_withdraw(audit, it, DISCARDED) for it in sent]
 
 
-def after_storing(audit: Journal, changes: list[Change]) -> list[str]:
-    if not (waiting := _all()):
-        return []
-    stored, warnings = {(change.section, change.name): change for change in changes}, []
-    for it in waiting:
-        change = stored.get((it.change["section"], it.change["name"]))
-        if change is None or it.review.state != Review.State.OPEN or not is_outdated(it.change, change.after):
+def undercut_by(changes: list[Change], reviews: list[Review]) -> list[tuple[Waiting, Change]]:
+    """What can no longer be passed once the change beside it is stored."""
+    stored = {(change.section, change.name): change for change in changes}
+    pairs = ((review, it, stored.get((it["section"], it["name"]))) for review in reviews for it in review.changes)
+    return [(Waiting(review, it), change) for review, it, change in pairs if change and is_outdated(it, change.after)]
+
+
+def after_storing(audit: Journal, undercut: list[tuple[Waiting, Change]]) -> list[str]:
+    warnings = []
+    for it, change in undercut:
+        if it.review.state != Review.State.OPEN:
             continue
         if change.after is None:
             warnings.append(_withdraw(audit, it, ARCHIVED))
@@ -76,11 +80,11 @@ def after_storing(audit: Journal, changes: list[Change]) -> list[str]:
     return warnings
 
 
-def replace_earlier(audit: Journal, author: User, changes: list[Document]) -> list[str]:
+def replace_earlier(audit: Journal, own: list[Review], changes: list[Document]) -> list[str]:
     """A request for the same entries replaces the author's earlier one. They are told what only that one held."""
     warnings = []
-    for review in Review.objects.filter(author=author, state=Review.State.OPEN):
-        if _entries(review.changes) == _entries(changes):
+    for review in own:
+        if review.state == Review.State.OPEN and _entries(review.changes) == _entries(changes):
             close(audit, review, Review.State.WITHDRAWN, REPLACED)
             if dropped := list(_only_in(review.changes, changes)):
                 problem = _("This replaces your earlier request, which is withdrawn. Only that one said: %(changes)s")

@@ -103,3 +103,7 @@ def imports(gateway):
             where = ("--namespace", "crm", "--system", f"{name.lower()}{count}", "--url", rig.INSTANT)
             for label in (f"`import` from {name}", f"The same `import` from {name} again"):
                 row(gateway, label, f"{count:,} operations", partial(gateway.command, "import", path, *where), most=1)
+            if source is _openapi:
+                path.write_text(path.read_text().replace("Thing ", "Get thing "))
+                changing = partial(gateway.command, "import", path, *where)
+                row(gateway, "That `import` with every operation changed", f"{count:,} operations", changing, most=1)

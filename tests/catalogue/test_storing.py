@@ -1,16 +1,20 @@
 """A change is prepared before its transaction, which every call on SQLite waits for."""
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection
 
-from apps.access.people import COMMAND_LINE
+from apps.access.people import COMMAND_LINE, Actor
 from apps.audit.changes import journal
 from apps.audit.models import Record
 from apps.audit.verification import verify
-from apps.catalogue import changes, planning
+from apps.catalogue import changes, drafts, planning
 from apps.catalogue.manifest import entries_of
+from apps.catalogue.models import Review
+from apps.core.errors import Conflict
 from apps.registry.models import PointVersion, ReachPoint
 from tests.support.live import declared
+from tests.support.store import statements_under_the_lock
 
 
 def apply(count, description="Reads.", **options):
@@ -23,21 +27,9 @@ def apply(count, description="Reads.", **options):
     return changes.apply(COMMAND_LINE, entries_of(manifest), **options)
 
 
-def statements_under_the_lock(*arguments, **options):
-    locked = []
-
-    def count(execute, *query):
-        locked.append(connection.in_atomic_block)
-        return execute(*query)
-
-    with connection.execute_wrapper(count):
-        assert apply(*arguments, **options).changes
-    return sum(locked)
-
-
 def test_the_statements_under_the_lock_are_as_many_for_forty_points_as_for_three(store):
     apply(1, "First.")
-    assert statements_under_the_lock(3, "Second.") == statements_under_the_lock(40, "Third.")
+    assert statements_under_the_lock(apply, 3, "Second.") == statements_under_the_lock(apply, 40, "Third.") > 0
 
 
 if connection.vendor == "sqlite":  # It counts the steps of its virtual machine.
@@ -104,3 +96,31 @@ def test_an_overtaken_plan_is_made_again_and_only_at_last_under_the_lock(store, 
     assert seen == locked
     assert PointVersion.objects.count() == 2
     assert verify().problems == []
+
+
+def just_before_the_lock(monkeypatch, interrupt):
+    def interrupted(actor):
+        monkeypatch.setattr(changes, "journal", journal)
+        interrupt()
+        return journal(actor)
+
+    monkeypatch.setattr(changes, "journal", interrupted)
+
+
+def test_a_draft_that_is_saved_just_before_the_lock_is_not_published_over(store, monkeypatch):
+    apply(1)
+    draft = ReachPoint.objects.get().spec | {"description": "Mine."}
+    drafts.save_draft(COMMAND_LINE, draft)
+    just_before_the_lock(monkeypatch, lambda: drafts.save_draft(COMMAND_LINE, draft | {"description": "Theirs."}))
+    with pytest.raises(Conflict):
+        drafts.publish(COMMAND_LINE, "thing.n0")
+    assert ReachPoint.objects.get().draft["description"] == "Theirs."
+
+
+def test_a_review_that_is_asked_for_just_before_the_lock_is_not_asked_for_twice(store, monkeypatch):
+    owner = Actor(User.objects.create(username="li"))
+    apply(1)
+    changes.apply(COMMAND_LINE, entries_of({"namespaces": [{"name": "bulk", "owners": ["li"]}]}))
+    write = entries_of({"reachpoints": [declared("thing.make", "POST", system="bulk")]})
+    just_before_the_lock(monkeypatch, lambda: changes.apply(owner, write))
+    assert changes.apply(owner, write).review == Review.objects.get()

@@ -15,12 +15,14 @@ from apps.catalogue.importing.bypasses import bypasses
 from apps.catalogue.importing.comparing import ADDED, CHANGED, REMOVED, UNCHANGED, Item, compare
 from apps.catalogue.importing.destination import Destination
 from apps.catalogue.importing.parsed_source import ParsedSource, Skipped
-from apps.catalogue.manifest import ManifestEntry, edit_token
+from apps.catalogue.manifest import ManifestEntry, edit_token, edited_since_read
 from apps.catalogue.models import Baseline
 from apps.catalogue.proposed import ProposedCatalogue
-from apps.core import crypto
+from apps.core import codec, crypto
+from apps.core.codec import Document
 from apps.core.errors import Conflict, Invalid
 from apps.core.messages import Message
+from apps.core.runtime.staging import StagedRows
 from apps.registry.models import ReachPoint
 
 DRAFT, ACTIVE = ReachPoint.Status.DRAFT.value, ReachPoint.Status.ACTIVE.value
@@ -126,54 +128,45 @@ class Import:
         return refused
 
     def _remembering(self, chosen: Collection[str], published: set[str]) -> Callable[[Journal], None]:
-        """The import's own part of the transaction. Its baselines are encoded before that."""
-        live, changed = [], []
+        """The import's own part of the transaction. All of it is worked out and encoded before that."""
+        drafts, guarded, changed = dict[int, Document | None](), list[ReachPoint](), list[Baseline]()
+        records: list[tuple[str, str, Document]] = []
         for item in self.items:
-            is_chosen = item.operation.key in chosen or item.state == UNCHANGED
+            is_chosen, is_published = item.operation.key in chosen or item.state == UNCHANGED, item.name in published
             if item.archived and not is_chosen:  # Its baseline stays with the point as it was.
                 continue
-            waits = is_chosen and item.is_live and item.state != REMOVED and item.name not in published
-            if item.row or item.archived:
-                live.append((item, is_chosen, waits, item.source_has_changed))
+            waits = is_chosen and item.is_live and item.state != REMOVED and not is_published
+            if item.row and waits:
+                draft = None if is_same(item.merged, item.row.spec) else item.merged
+                if not is_same(draft, item.row.draft):
+                    drafts[item.row.pk] = draft
+                    guarded.append(item.row)
+                    records.append(("drafted", item.name, {"differences": [it[0] for it in item.differences]}))
+            elif is_published and item.row and item.row.draft:  # An earlier import's, now overtaken.
+                drafts[item.row.pk] = None
+            elif item.archived and item.has_owners_draft:
+                drafts[item.archived.pk] = merge(item.archived.spec, item.archived.draft, item.merged, [])
+            if item.row and item.baseline and item.source_has_changed and (is_chosen or item.state == REMOVED):
+                event = "source_removed" if item.state == REMOVED else "source_changed"
+                records.append((event, item.name, {"notes": item.notes}))
             if (item.source_has_changed and (is_chosen or item.state != CHANGED)) or (
                 is_chosen and item.state in (ADDED, CHANGED)
             ):
-                changed.append(self._baseline(item, waits=waits, is_published=item.name in published))
+                changed.append(self._baseline(item, waits=waits, is_published=is_published))
         baselines = PreparedBaselines(self.destination.system, self.parsed.kind, changed)
+        encoded = ((pk, None if draft is None else codec.text(draft)) for pk, draft in drafts.items())
+        staged = StagedRows("drafts", {"id": "bigint", "draft": "text"}, encoded)
 
         def remember(audit: Journal) -> None:
-            for item, is_chosen, waits, source_has_changed in live:
-                self._keep_draft(audit, item, waits=waits, is_published=item.name in published)
-                if source_has_changed and item.row and item.baseline and (is_chosen or item.state == REMOVED):
-                    event = "source_removed" if item.state == REMOVED else "source_changed"
-                    audit.record(
-                        f"reachpoint.{event}", item.name, namespace=self.destination.namespace, notes=item.notes
-                    )
+            if edited := edited_since_read(guarded):
+                problem = _("%(name)s was changed by someone else during the import. Nothing was saved.")
+                raise Conflict(problem % {"name": edited[0]})
+            staged.update(ReachPoint._meta.db_table)
+            for event, name, details in records:
+                audit.record(f"reachpoint.{event}", name, namespace=self.destination.namespace, **details)
             baselines.store()
 
         return remember
-
-    def _keep_draft(self, audit: Journal, item: Item, *, waits: bool, is_published: bool) -> None:
-        if waits:
-            self._draft(audit, item)
-        elif is_published and item.row and item.row.draft:  # An earlier import's, now overtaken.
-            ReachPoint.objects.filter(pk=item.row.pk).update(draft=None)
-        elif item.archived and item.has_owners_draft:
-            edit = merge(item.archived.spec, item.archived.draft, item.merged, [])
-            ReachPoint.objects.filter(pk=item.archived.pk).update(draft=edit)
-
-    def _draft(self, audit: Journal, item: Item) -> None:
-        assert item.row is not None
-        draft = None if is_same(item.merged, item.row.spec) else item.merged
-        if is_same(draft, item.row.draft):
-            return
-        stored = ReachPoint.objects.filter(pk=item.row.pk)
-        if edit_token(stored.first()) != edit_token(item.row):
-            problem = _("%(name)s was changed by someone else during the import. Nothing was saved.")
-            raise Conflict(problem % {"name": item.name})
-        stored.update(draft=draft)
-        paths = [path for path, _old, _new in item.differences]
-        audit.record("reachpoint.drafted", item.name, namespace=self.destination.namespace, differences=paths)
 
     def _baseline(self, item: Item, *, waits: bool, is_published: bool) -> Baseline:
         if item.baseline and item.stated is None:

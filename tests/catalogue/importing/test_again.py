@@ -1,5 +1,7 @@
 """Importing again: owners' edits survive, and nothing live changes unasked."""
 
+from functools import partial
+
 import pytest
 
 from apps.access.people import COMMAND_LINE
@@ -12,6 +14,7 @@ from apps.catalogue.models import Baseline
 from apps.core.errors import Conflict
 from apps.registry.models import ReachPoint
 from tests.catalogue.importing.support import offer_of, openapi, operation, parameter, stored
+from tests.support.store import statements_under_the_lock
 
 NAME = "shop.find"
 
@@ -139,6 +142,19 @@ def test_an_edit_made_meanwhile_is_not_overwritten(run_import, publish):
         work.run({"GET /find"}, publish=publish)
     assert stored(NAME).description == "Just now."
     assert stored(NAME).draft is None
+
+
+def test_the_statements_under_the_lock_are_as_many_for_nine_changed_operations_as_for_two(run_import):
+    def counts(size):
+        def source(summary):
+            return openapi({f"/n{n}": {"get": operation(f"n{n}", summary=summary)} for n in range(size)})
+
+        importing = partial(run_import, system=f"shop{size}")
+        importing(source("First."), "--activate")
+        drafting = statements_under_the_lock(importing, source("Drafted."))
+        return drafting, statements_under_the_lock(importing, source("Published."), "--activate")
+
+    assert counts(2) == counts(9) > (0, 0)
 
 
 GUARDS = {"approval": {"required": 1}, "bind": {"query.customer": "meta.user"}, "status": "shadow"}
