@@ -3,7 +3,7 @@ Times features at a usual size and at ten times it, while a probe sees whether t
 
     python -m benchmarks.wide [PART ...]
 
-"Times the CPU" compares the sizes by the CPU time of the gateway and of commands. A busy machine distorts that less.
+"Times the CPU" compares the sizes by the CPU time of the worker and of commands. A busy machine distorts that less.
 """
 
 import argparse

@@ -1,13 +1,11 @@
 """Times an action, while another process sees whether it stalls ordinary reads."""
 
 import multiprocessing
-import os
 import resource
 import statistics
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from agent_reach import ReachClient
 from benchmarks import rig
@@ -49,14 +47,10 @@ def probed(gateway):
 
 
 def _cpu_seconds(gateway):
-    """By each process's own clock. /proc counts in steps of 10 ms, which is a third of some usual sizes."""
+    """Without the job runner, which may be indexing the records of an earlier row. /proc would count in 10 ms steps."""
     commands = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = commands.ru_utime + commands.ru_stime
-    for pid in (int(folder.name) for folder in Path("/proc").glob("[0-9]*")):
-        with suppress(OSError):
-            if os.getpgid(pid) == gateway.pid:
-                seconds += time.clock_gettime(~pid << 3 | 2)  # What clock_getcpuclockid gives on Linux.
-    return seconds
+    worker_clock = ~gateway.pid << 3 | 2  # What clock_getcpuclockid gives on Linux.
+    return time.clock_gettime(worker_clock) + commands.ru_utime + commands.ru_stime
 
 
 def row(gateway, label, size, action, most=25, then=None):
