@@ -215,7 +215,9 @@ def regression(found: list[Case], label: str, names: list[str]) -> dict[str, flo
 
 def main(public: Path) -> None:
     sets, names = [load(name, public) for name in SHARES], list(fitted().score)
-    weights = fit_score([evidence(data) for data in sets], names)
+    # toole alone has enough other intents, on all its points, to spare those that it is scored by.
+    fitted_to = [replace(data, queries=data.feedback) if data.name == "toole" else data for data in sets]
+    weights = fit_score([evidence(data) for data in fitted_to], names)
     print(f"A lead of {1 / weights[0]:.3f} is one step of odds.")
     fitted().score.update(zip(names, np.round(weights / weights[0], 3), strict=True))  # Meaning weighs 1.
     found = [case for data in sets for case in cases(data, sets)]

@@ -43,8 +43,13 @@ class Card:
 
     @property
     def texts(self) -> list[str]:
-        """All that needs an embedding."""
+        """All that the main model embeds."""
         return [self.headline, self.outline, *filter(None, [self.not_for])]
+
+    @property
+    def english_texts(self) -> list[str]:
+        """A coined name misleads the English model, so it also reads the description without the name."""
+        return [self.description[:LONGEST_TEXT], self.headline]
 
 
 def _description(schema: Any) -> str:

@@ -41,7 +41,7 @@ class Index:
     def __init__(
         self, lexicon: Lexicon, phrasebook: Phrasebook, vectors: Mapping[str, Floats], english: Mapping[str, Floats]
     ) -> None:
-        """`vectors` has every card's texts, and `english` those of `lexicon.headlines` that are in English."""
+        """`vectors` has every card's texts, and `english` those of `lexicon.english_texts` that are in English."""
         cards = [entry.card for entry in lexicon.entries]
         raw = np.empty((len(lexicon.wordings), phrasebook.descriptions.shape[1]), np.float32)
         for row, card in enumerate(cards):
@@ -50,8 +50,9 @@ class Index:
             raw[row] = vectors[cards[point].not_for]
         self.lexicon, self.phrasebook = lexicon, phrasebook
         self.vectors = phrasebook.as_description(unit(raw))
-        self.english_rows = np.flatnonzero([text in english for text in lexicon.headlines])
-        self.english_vectors = np.array([english[text] for text in lexicon.headlines if text in english], np.float32)
+        found = [[english[text] for text in texts if text in english] for texts in lexicon.english_texts()]
+        self.english_rows = np.flatnonzero(list(map(len, found)))
+        self.english_vectors = unit(np.array([np.sum(each, 0, np.float32) for each in found if each], np.float32))
         # Without this, the subjects that the phrasebook knows well would outscore those that it does not.
         self.modesty = USUAL_PULL - phrasebook.pull(self.vectors[: len(cards)])
         # How much each capability of the phrasebook resembles each row.

@@ -74,7 +74,8 @@ class Indexer:
         known = self._descriptions
         known |= embed(self.model.encoder, (text for text in texts if text not in known), "document", self._stop)
         self._descriptions = {text: known[text] for text in texts}
-        return Index(lexicon, self.model.phrasebook, known, self._in_english(lexicon.headlines))
+        english = self._in_english([text for row in lexicon.english_texts() for text in row])
+        return Index(lexicon, self.model.phrasebook, known, english)
 
     def _in_english(self, texts: list[str]) -> dict[str, Floats]:
         if (encoder := self.model.english) is None:

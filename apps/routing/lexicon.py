@@ -98,8 +98,6 @@ class Lexicon:
         self.excluding = np.flatnonzero([entry.not_for is not None for entry in self.entries])
         self.wordings = [entry.wording for entry in self.entries]
         self.wordings += [entry.not_for for entry in self.entries if entry.not_for]
-        self.headlines = [entry.card.headline for entry in self.entries]
-        self.headlines += [entry.card.not_for for entry in self.entries if entry.not_for]
         self.is_chinese = np.array([each.is_chinese for each in self.wordings], bool)
         self.words = Bm25([each.words for each in self.wordings], common_wording())
         self.synonyms = Bm25([each.synonyms for each in self.wordings], common_wording())
@@ -108,6 +106,11 @@ class Lexicon:
         self._plain_reads = _rows_by([entry.subject] if entry.card.action == "read" else [] for entry in self.entries)
         self._required = np.array([sum(entry.keys.values()) for entry in self.entries], np.float32)
         self.view = lru_cache(maxsize=256)(partial(_view, self.names))
+
+    def english_texts(self) -> list[list[str]]:
+        """For each row, what the English model reads of it, where that is in English."""
+        cards = [entry.card for entry in self.entries]
+        return [card.english_texts for card in cards] + [[card.not_for] for card in cards if card.not_for]
 
     def reads_of(self, about: frozenset[str]) -> Indices:
         """The reads that are named for this and nothing more, as `ticket.query` is for a ticket."""

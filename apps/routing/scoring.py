@@ -13,7 +13,7 @@ from apps.routing.tuning import Tuning, fitted
 
 STATED_ACTION = 0.08
 # "Check the ticket" suits every point that mentions tickets; it means the one that is named for just that.
-NAMED_OUTRIGHT = 0.4
+NAMED_OUTRIGHT = 0.5
 # A `not_for` counts once it suits the intent nearly as well as the point itself does.
 NOT_FOR_FROM, NOT_FOR_WEIGHT = 0.85, 1.5
 TAUGHT_FROM, REPEATED_FROM = 0.5, 1

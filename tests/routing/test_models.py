@@ -41,6 +41,15 @@ def test_a_point_described_in_chinese_is_found_among_english_ones(model, routing
         assert router.decide_now(intent, None, frozenset(cards)).matches[0].name == "leave.balance"
 
 
+def test_a_coined_name_does_not_hide_an_english_description_from_the_english_model(model, routing):
+    coined = card("hdbcarpark.qryavail", "Free parking spaces.")
+    assert not model.english.is_fluent_in(coined.headline)
+    router = routing({coined.name: coined})
+    intent, allowed = "where can I leave my car", frozenset([coined.name])
+    by_main_model = router._snapshot.index.vectors[0] @ model.understand(intent).reading.vector
+    assert router.search_now(intent, None, allowed, 1)[0].parts["meaning"] != pytest.approx(by_main_model, abs=0.01)
+
+
 def test_the_english_model_is_asked_only_when_the_main_one_is_unsure(router, monkeypatch):
     asked, ask = [], EmbeddingModel.in_english
     monkeypatch.setattr(EmbeddingModel, "in_english", lambda self, text: asked.append(text) or ask(self, text))
