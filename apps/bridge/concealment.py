@@ -8,7 +8,7 @@ from apps.core.privacy import invisible
 from apps.core.privacy.detectors.scanner import Kind, Scanner
 from apps.core.privacy.known_values import Secrets
 from apps.core.privacy.masker import Masker
-from apps.core.privacy.masking import NO_KEYS, Keys, masked
+from apps.core.privacy.masking import NO_KEYS, Keys, Search, masked
 from apps.core.privacy.recurrence import Recurrence
 from apps.registry.specs import Response
 
@@ -49,9 +49,13 @@ class Concealer:
         scanner = Scanner(encoded, self._kinds) if self._kinds else None
         if not (self.keys or scanner):
             return value
-        masker = Masker(self.keys, Recurrence(self.keys.values_in(sources)), scanner, is_reason=is_reason)
-        if (shown := masker.copy_quickly(value, encoded)) is not ABSENT:
+        search = Search(self.keys)
+        shown = search.through(value, encoded)
+        search.through([source for source in sources if source is not value])
+        recurrence = Recurrence(search.found)
+        if not (shown is ABSENT or scanner or (recurrence and recurrence.may_be_in(codec.encode(shown)))):
             return shown
+        masker = Masker(self.keys, recurrence, scanner, is_reason=is_reason)
         value = masker.copy(value)
         if is_reason:  # Only a part of it is shown, and as one text.
             return value

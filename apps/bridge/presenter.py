@@ -155,9 +155,9 @@ class Presenter:
                 raise failures.unreadable(problem)
             notices.append(f"The reply {problem}.")
             return None
-        if lacking := list(islice(projection.missing([data], self._fields), 20)):
+        shown = projection.project(data, self._fields, gaps := set())
+        if gaps and (lacking := list(islice(projection.missing([data], self._fields), 20))):
             notices.append(f"The reply lacks these declared fields: {', '.join(lacking)}.")
-        shown = projection.project(data, self._fields)
         if isinstance(data, dict) and BESIDE_THE_DATA in data and dig(shown, BESIDE_THE_DATA) is ABSENT:
             notices.append("The reply has blocks beside its data, which this tool's declared fields leave out.")
         return None if shown is ABSENT else shown

@@ -81,19 +81,25 @@ def is_within(narrow: Tree, wide: Tree) -> bool:
     return True
 
 
-def project(value: Any, tree: Tree) -> Any:
-    """Keeps the fields in `tree`. A plain value where fields were expected is ABSENT: it could hold anything."""
+def project(value: Any, tree: Tree, gaps: set[str] | None = None) -> Any:
+    """
+    Keeps the fields in `tree`. A plain value where fields were expected is ABSENT: it could hold anything.
+    While `gaps` stays empty, nothing is `missing`.
+    """
     if tree is None or value is None:
         return value
     if isinstance(value, list):
-        return [kept for item in value if (kept := project(item, tree)) is not ABSENT]
-    if not isinstance(value, dict):
-        return ABSENT
-    return {
-        name: kept
-        for name, below in tree.items()
-        if name in value and (kept := value[name] if below is None else project(value[name], below)) is not ABSENT
-    }
+        return [kept for item in value if (kept := project(item, tree, gaps)) is not ABSENT]
+    fields, shown = value if isinstance(value, dict) else {}, {}
+    for name, below in tree.items():
+        if name not in fields:
+            if gaps is not None:
+                gaps.add(name)
+        elif below is None:
+            shown[name] = fields[name]
+        elif (kept := project(fields[name], below, gaps)) is not ABSENT:
+            shown[name] = kept
+    return shown if fields is value else ABSENT
 
 
 def missing(values: list[Any], tree: Tree, prefix: str = "") -> Iterator[str]:
@@ -101,8 +107,6 @@ def missing(values: list[Any], tree: Tree, prefix: str = "") -> Iterator[str]:
     if not (tree and (present := list(_flat(values)))):
         return
     for name, below in tree.items():
-        if not below and isinstance(present[0], dict) and name in present[0]:
-            continue
         found = [value[name] for value in present if isinstance(value, dict) and name in value]
         if not found:
             yield prefix + name

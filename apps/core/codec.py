@@ -11,6 +11,7 @@ import msgspec
 from apps.core.exact_number import ExactNumber
 from apps.core.exact_number import as_decimal as as_decimal
 from apps.core.paths import map_leaves
+from apps.core.substrings import contains, count
 
 Document = dict[str, Any]
 
@@ -106,7 +107,7 @@ class TooDeep(ValueError):
 
 
 def has_digit_run(encoded: bytes, length: int, ignoring: bytes) -> bool:
-    return b"0" * length in encoded.translate(_DIGITS_AS_ZEROS, ignoring)
+    return contains(encoded.translate(_DIGITS_AS_ZEROS, ignoring), b"0" * length)
 
 
 def decode(data: bytes | str, *, exactly: bool = True) -> Any:
@@ -152,7 +153,7 @@ def plain(value: Any) -> str:
 
 def deeper_than(value: Any, levels: int, encoded: bytes | None = None) -> bool:
     """`encoded` is the value's JSON, if it is at hand: few brackets settle the question without a walk."""
-    if encoded is not None and encoded.count(b"[") + encoded.count(b"{") <= levels:
+    if encoded is not None and count(encoded, b"[") + count(encoded, b"{") <= levels:
         return False
     layer = [value]
     for _ in range(levels + 1):

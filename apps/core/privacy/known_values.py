@@ -55,7 +55,7 @@ class Secrets(Values):
         return super().hide(self._escaped.sub(MASK, text) if is_suspect and self._escaped else text)
 
     def may_be_in(self, encoded: bytes) -> bool:
-        return any(clue in encoded for clue in self._clues)
+        return bool(self._clues) and any(map(encoded.__contains__, self._clues))
 
 
 def _any_escape(character: str) -> str:

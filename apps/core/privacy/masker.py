@@ -6,10 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from apps.core import codec
-from apps.core.paths import ABSENT
 from apps.core.privacy.detectors.scanner import Kind, Scanner, outermost
 from apps.core.privacy.marks import MASK, Masked, holds_mask
-from apps.core.privacy.masking import Keys, Rewriter, looks_secret, may_spell_fields, with_keys_masked
+from apps.core.privacy.masking import Keys, Rewriter, looks_secret, may_spell_fields
 from apps.core.privacy.recurrence import Caution, Recurrence, Span
 
 SMALLEST_THAT_HOLDS_ANOTHER = 100_000  # A smaller number can be a hidden value, but has none inside it.
@@ -25,13 +24,6 @@ class Masker(Rewriter):
         self.caution = Caution.FOR_LEDGER if is_reason else Caution.FOR_AGENT
         self.detected = defaultdict[Kind, int](int)
         self.recurred_in: dict[str, None] = {}  # Paths, in order.
-
-    def copy_quickly(self, value: Any, encoded: bytes) -> Any:
-        """As `copy`, without a look at each text. ABSENT unless the whole shows that only keys' values are hidden."""
-        if self._scanner is not None or (most := self.keys.most_keys_in(encoded)) is None:
-            return ABSENT
-        shown = with_keys_masked(value, self.keys, most)
-        return ABSENT if self._recurrence is not None and self._recurrence.may_be_in(codec.encode(shown)) else shown
 
     def covered(self, key: str) -> str:
         if self._scanner is not None and "credential" in self._scanner.kinds and looks_secret(key):

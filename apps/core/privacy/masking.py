@@ -9,12 +9,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from apps.core import codec
-from apps.core.paths import leaves
+from apps.core.paths import ABSENT, leaves
 from apps.core.privacy import markup
 from apps.core.privacy.detectors.scanner import may_name_a_secret
 from apps.core.privacy.labels import Labels
 from apps.core.privacy.marks import MASK, Masked
 from apps.core.privacy.recurrence import Span
+from apps.core.substrings import contains, count
 
 _CONTAINERS = (dict, list)
 _JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
@@ -49,7 +50,7 @@ class Keys:
         self._last_names = frozenset(name.rpartition(".")[2] for name in folded)
         self._paths = tuple(f".{name}" for name in folded if "." in name)
         self.has_names, self.has_paths, self._secret_looking = bool(folded), bool(self._paths), secret_looking
-        self._clues = [name.encode() for name in self._last_names]
+        self._clues = [(name, f'{name}":') for name in self._last_names]
         self._has_plain_names = all(name.isalnum() for name in self._last_names)
         self.covers = lru_cache(1024)(self._covers)  # Rows and calls repeat their keys.
 
@@ -73,13 +74,17 @@ class Keys:
         At most how many keys of this JSON are covered. None unless its texts are sure to spell out no such field.
         A name that is followed by `":` ends a key, since a quote inside a text is escaped.
         """
-        if not self._has_plain_names or b"\\\\" in encoded:
+        if not self._has_plain_names or contains(encoded, b"\\\\"):
             return None
         folded = (encoded.lower() if encoded.isascii() else encoded.decode().lower().encode()).translate(None, b"-_ @")
         if self._secret_looking and may_name_a_secret(folded):
             return None
-        as_keys = sum([folded.count(clue + b'":') for clue in self._clues])
-        return as_keys if as_keys == sum(map(folded.count, self._clues)) else None
+        most = 0
+        for name, as_a_key in self._clues:
+            if (times := count(folded, name)) and times != count(folded, as_a_key):
+                return None
+            most += times
+        return most
 
     def are_named_in(self, content: str | bytes) -> bool:
         """Whether any of the names occurs in a reply that is plain text or bytes."""
@@ -114,48 +119,69 @@ class Keys:
         return Labels(self._names)
 
     def values_in(self, value: Any) -> dict[str, bool]:
-        """Every text and number under one of these keys, with whether it is only a part of an object there."""
-        found: dict[str, bool] = {}
-        most = self.most_keys_in(codec.encode(value)) if self else 0
-        covers, reads_texts, left = self.covers, most is None, math.inf if most is None else most
-
-        def note(child: Any) -> None:
-            for item in child if isinstance(child, list) else [child]:
-                for leaf in leaves(item) if isinstance(item, _CONTAINERS) else [item]:
-                    if leaf is not None and leaf is not MASK and not isinstance(leaf, bool):
-                        text = codec.plain(leaf)
-                        found[text] = leaf is not item and found.get(text, True)
-
-        def search(node: Any, parents: str) -> None:
-            nonlocal left
-            if not left:
-                return
-            if isinstance(node, dict):
-                for key, child in node.items():
-                    if covers(key, parents):
-                        left -= 1
-                        note(child)
-                    elif isinstance(child, _CONTAINERS) or (
-                        reads_texts and isinstance(child, str) and may_spell_fields(child)
-                    ):
-                        search(child, f"{parents}.{key}")
-            elif isinstance(node, list):
-                for child in node:
-                    search(child, parents)
-            elif not reads_texts:
-                return
-            elif isinstance(node, str) and (inner := self.json_in(node)) is not None:
-                with suppress(RecursionError):
-                    search(inner, parents)
-            elif isinstance(node, str):  # Where such a value ends is less sure, so it counts as a part.
-                for start, end in self.spelt_out_in(node, is_reason=True):
-                    found.setdefault(node[start:end].strip("\"' "), True)
-
-        search(value, "")
-        return found
+        (search := Search(self)).through(value)
+        return search.found
 
 
 NO_KEYS = Keys(())
+
+
+class Search:
+    """Finds what stands under some keys, and masks it. It stops once it has met as many of them as there can be."""
+
+    __slots__ = ("_keys", "_left", "_reads_texts", "found")
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self.found: dict[str, bool] = {}  # Each text and number, with whether it is only a part of an object there.
+
+    def through(self, value: Any, encoded: bytes = b"") -> Any:
+        """`value` with the mask under the keys. ABSENT if a text in it may spell one out, which needs a `Masker`."""
+        most = self._keys.most_keys_in(encoded or codec.encode(value)) if self._keys else 0
+        self._reads_texts, self._left = most is None, math.inf if most is None else most
+        shown = self._masked(value, "") if self._left else value
+        return ABSENT if most is None else shown
+
+    def _masked(self, node: Any, parents: str) -> Any:
+        """Copies only the objects and lists that lead to a change."""
+        shown, covers, is_object = node, self._keys.covers, isinstance(node, dict)
+        if not (is_object or isinstance(node, list)):
+            if self._reads_texts and isinstance(node, str):
+                self._read(node, parents)
+            return node
+        for step, child in node.items() if is_object else enumerate(node):
+            if is_object and covers(step, parents):
+                self._left -= 1
+                self._note(child)
+                new = None if child is None else MASK
+            elif isinstance(child, _CONTAINERS) or (
+                self._reads_texts and isinstance(child, str) and (may_spell_fields(child) or not is_object)
+            ):
+                new = self._masked(child, f"{parents}.{step}" if is_object else parents)
+            else:
+                continue
+            if new is not child:
+                shown = node.copy() if shown is node else shown
+                shown[step] = new
+            if not self._left:
+                break
+        return shown
+
+    def _note(self, covered: Any) -> None:
+        for item in covered if isinstance(covered, list) else [covered]:
+            for leaf in leaves(item) if isinstance(item, _CONTAINERS) else [item]:
+                if leaf is not None and leaf is not MASK and not isinstance(leaf, bool):
+                    text = codec.plain(leaf)
+                    self.found[text] = leaf is not item and self.found.get(text, True)
+
+    def _read(self, text: str, parents: str) -> None:
+        if (inner := self._keys.json_in(text)) is not None:
+            with suppress(RecursionError):
+                self._masked(inner, parents)
+            return
+        for start, end in self._keys.spelt_out_in(text, is_reason=True):
+            # Where such a value ends is less sure, so it counts as a part.
+            self.found.setdefault(text[start:end].strip("\"' "), True)
 
 
 class Rewriter:
@@ -208,29 +234,6 @@ class Rewriter:
 
     def binary(self, content: bytes) -> bytes:
         return content
-
-
-class _OnlyKeys(Rewriter):
-    """Stops looking once it has met as many of the keys as there can be."""
-
-    def __init__(self, keys: Keys, most: int) -> None:
-        super().__init__(keys)
-        self._left = most
-
-    def copy(self, value: Any, path: str = "") -> Any:
-        return super().copy(value, path) if self._left else value
-
-    def covered(self, key: str) -> str:
-        self._left -= 1
-        return MASK
-
-    def key(self, key: str, parents: str) -> str:
-        return key
-
-
-def with_keys_masked(value: Any, keys: Keys, most: int) -> Any:
-    """`most` is from `Keys.most_keys_in`."""
-    return _OnlyKeys(keys, most).copy(value)
 
 
 class _Hiding(Rewriter):

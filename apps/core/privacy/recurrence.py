@@ -7,6 +7,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from apps.core import codec
+from apps.core.substrings import contains
 
 Span = tuple[int, int]
 
@@ -62,10 +63,13 @@ def extent_of(value: str) -> Extent:
 class Recurrence:
     def __init__(self, values: Mapping[str, bool]) -> None:
         """Each value with whether it is only a part of a masked field, as a house number is of an address."""
-        kept = {value: is_part for value, is_part in values.items() if len(value.encode()) >= SHORTEST_RECURRING_BYTES}
-        # Error messages quote values as JSON.
-        self._is_part = {codec.text(value)[1:-1]: kept[value] for value in filter(_ESCAPED.search, kept)} | kept
-        self._shortest = min(map(len, self._is_part), default=0)
+        self._is_part: dict[str, bool] = {}
+        for value, is_part in values.items():
+            if len(value.encode()) >= SHORTEST_RECURRING_BYTES:
+                self._is_part[value] = is_part
+                if _ESCAPED.search(value):  # Error messages quote values as JSON.
+                    self._is_part.setdefault(codec.text(value)[1:-1], is_part)
+        self._shortest = min(map(len, self._is_part)) if self._is_part else 0
         self._extents: dict[str, Extent] = {}
 
     def __bool__(self) -> bool:
@@ -76,8 +80,10 @@ class Recurrence:
 
     def may_be_in(self, encoded: bytes) -> bool:
         """In any text, key or number of this JSON."""
-        text = encoded.decode()
-        return bool(self._is_part) and ("\\\\" in text or "…" in text or self._occurrences(text) != [])
+        if not self._is_part:
+            return False
+        # A value may also be escaped twice, or cut.
+        return contains(encoded, "\\\\") or contains(encoded, "…") or self._occurrences(encoded.decode()) != []
 
     def spans(self, text: str, caution: Caution, *, is_key: bool = False) -> list[Span]:
         if (found := self._occurrences(text) if len(text) >= self._shortest else []) is None:

@@ -8,7 +8,7 @@ from apps.core import codec
 from apps.core.paths import ABSENT
 from apps.core.privacy.detectors.scanner import Scanner, may_name_a_secret
 from apps.core.privacy.masker import Masker
-from apps.core.privacy.masking import NO_KEYS, Keys
+from apps.core.privacy.masking import NO_KEYS, Keys, Search
 from apps.core.privacy.recurrence import Caution, Recurrence
 
 
@@ -41,10 +41,13 @@ def for_ledger(
     if not (may_have_keys or scanner):
         return document
     keys = _ledger_keys(frozenset(fields)) if may_have_keys else NO_KEYS
-    masker = Masker(keys, Recurrence(keys.values_in([*document.values(), unrecorded])), scanner)
-    if (quick := masker.copy_quickly([*document.values()], encoded)) is not ABSENT:
-        return dict(zip(document, quick, strict=True))
-    kept = {}
+    search, values = Search(keys), [*document.values()]
+    shown = search.through(values, encoded)
+    search.through(unrecorded)
+    recurrence = Recurrence(search.found)
+    if not (shown is ABSENT or scanner or recurrence.may_be_in(encoded if shown is values else codec.encode(shown))):
+        return document if shown is values else dict(zip(document, shown, strict=True))
+    masker, kept = Masker(keys, recurrence, scanner), {}
     for name, value in document.items():
         masker.caution = Caution.FOR_QUOTES if is_moved or isinstance(value, str) else Caution.FOR_LEDGER
         kept[name] = masker.copy(value)

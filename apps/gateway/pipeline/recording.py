@@ -21,6 +21,7 @@ from apps.core.errors import Code, ReachError
 from apps.core.next_steps import NextStep
 from apps.core.privacy.marks import MASK, masked_fields, masked_paths
 from apps.core.runtime.threads import offload_if_large
+from apps.core.substrings import count
 from apps.gateway.call.checked import CheckedCall
 from apps.gateway.call.outcome import Outcome
 from apps.gateway.pipeline import remembering
@@ -28,6 +29,7 @@ from apps.gateway.pipeline.redacting import redacted
 
 LARGEST_BODY_BYTES = 32 * 1024
 TOKENS_PER_LARGE_PART = 2000
+_MASK = MASK.encode()
 _OF_AN_ERROR = ("error_message", "upstream_reason", "suggestion", "did_you_mean")
 _REMARKS = ("headers", "context", "notices", "truncated")
 
@@ -116,9 +118,11 @@ def _entry(outcome: Outcome) -> tuple[Entry, str]:
 
 def _encoded(facts: Document, parts: Document) -> bytes:
     """A record with asterisks in it says which of them are masks."""
-    body = codec.encode(facts | parts)
-    most = body.count(MASK.encode())
-    return codec.encode({**facts, **parts, "masked": masked_fields(parts, most)}) if most else body
+    body = codec.encode(record := facts | parts)
+    if not (most := count(body, _MASK)):
+        return body
+    record["masked"] = masked_fields(parts, most)
+    return codec.encode(record)
 
 
 def _masked_parts(outcome: Outcome) -> Document:
@@ -190,7 +194,7 @@ def _detail(outcome: Outcome) -> Detail | None:
     if not shown.media_type:
         paths = [cut["path"] for cut in shown.cuts]
         document = {"paths": paths, "max_tokens": call.point.presenter.settings.max_tokens, "data": content}
-        if MASK.encode() in (content := codec.encode(document)):
+        if _MASK in (content := codec.encode(document)):
             content = codec.encode(document | {"masks": masked_paths(shown.whole)})
     # Small bytes stay with the call too, so that they are there even when the file storage is not.
     file = outcome.files[-1] if shown.media_type and outcome.files else None

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from apps.core import codec
 from apps.core.privacy.detectors import credentials, emails, numbers, phones
 from apps.core.privacy.recurrence import Span
+from apps.core.substrings import contains, those_in
 
 Kind = Literal["card", "iban", "national_id", "phone", "email", "credential"]
 KINDS: frozenset[Kind] = frozenset(get_args(Kind))
@@ -28,20 +29,16 @@ _FOLDED = bytes.maketrans(string.ascii_uppercase.encode() + b"123456789", string
 # What may stand inside a number or a name. Quotes and UTF-8's trailing bytes go too, which leaves less to search.
 _DROPPED = b' -_.()"\xc2' + bytes(range(0x80, 0xC0))
 _ALL_ALIKE = bytes.maketrans((string.ascii_letters + string.digits).encode(), b"a" * 62)
-_ENOUGH_DIGITS, _LONG_WORD = "0" * FEWEST_DIGITS, b"a" * 16
+_ENOUGH_DIGITS, _LONG_WORD = b"0" * FEWEST_DIGITS, b"a" * 16
 
 
-def _folded(encoded: bytes) -> str:
-    return encoded.translate(_FOLDED, _DROPPED).decode("latin-1")  # Python searches a text sooner than bytes.
-
-
-def _stems_in(text: str, folded: str) -> list[str]:
-    stems = [*filter(folded.__contains__, SECRET_STEMS)]
-    return stems if text.isascii() else [*stems, *filter(text.__contains__, _CHINESE_STEMS)]
+def _stems_in(encoded: bytes, folded: bytes) -> list[str]:
+    stems = those_in(folded, SECRET_STEMS)
+    return stems if encoded.isascii() else stems + those_in(encoded, _CHINESE_STEMS)
 
 
 def may_name_a_secret(encoded: bytes) -> bool:
-    return bool(_stems_in(encoded.decode(), _folded(encoded)))
+    return bool(_stems_in(encoded, encoded.translate(_FOLDED, _DROPPED)))
 
 
 class Scanner:
@@ -49,16 +46,16 @@ class Scanner:
 
     def __init__(self, encoded: bytes, kinds: Collection[Kind] = KINDS) -> None:
         """For the texts, keys and numbers that `encoded` holds."""
-        text, folded = encoded.decode(), _folded(encoded)
-        is_wide = not text.isascii() and _WIDE_IN_UTF8.search(encoded) is not None
-        self.kinds, self._has_at = kinds, is_wide or "@" in folded
-        self._has_digits = is_wide or _ENOUGH_DIGITS in folded
+        folded = encoded.translate(_FOLDED, _DROPPED)
+        is_wide = not encoded.isascii() and _WIDE_IN_UTF8.search(encoded) is not None
+        self.kinds, self._has_at = kinds, is_wide or contains(folded, b"@")
+        self._has_digits = is_wide or contains(folded, _ENOUGH_DIGITS)
         self.secret_stems, self._shape_clues = [], []
         if "credential" in kinds:
-            self.secret_stems = _stems_in(text, folded)
-            has_long_word = encoded.translate(_ALL_ALIKE).find(_LONG_WORD) >= 0
+            self.secret_stems = _stems_in(encoded, folded)
+            has_long_word = contains(encoded.translate(_ALL_ALIKE), _LONG_WORD)
             clues = credentials.SHAPE_CLUES if has_long_word else credentials.BROKEN_SHAPE_CLUES
-            self._shape_clues = [*filter(text.__contains__, clues)]
+            self._shape_clues = those_in(encoded, clues)
 
     def __bool__(self) -> bool:
         """Whether it may find anything."""
