@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
 from functools import cached_property, lru_cache
 from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.http.request import HttpHeaders
@@ -18,6 +17,7 @@ from django.http.request import HttpHeaders
 from apps.api.protocol import error_response
 from apps.api.urls import lean_urlpatterns
 from apps.core.errors import Code, ReachError
+from apps.core.limits import limits
 from apps.core.next_steps import NextStep
 from apps.core.runtime.logs import log_fault
 from apps.files import streams
@@ -72,7 +72,7 @@ def find_view(path: str) -> tuple[View, dict[str, Any]] | None:
 async def read_body(receive: Receive) -> bytes | None:
     """Stops just past the limit, which the view then reports. None if the client left."""
     body = bytearray()
-    while len(body) <= settings.REACH_MAX_REQUEST_BYTES:
+    while len(body) <= limits.REACH_MAX_REQUEST_BYTES:
         message = await receive()
         if message["type"] == "http.disconnect":
             return None
@@ -114,13 +114,18 @@ async def serve_view(view: View, kwargs: dict[str, Any], scope: Scope, receive: 
     elif (body := await read_body(receive)) is None:
         return
     try:
-        response = await view(LeanRequest(scope, body or b""), **kwargs)
+        response = await _answer(view, LeanRequest(scope, body or b""), kwargs)
     except (UnicodeError, SuspiciousOperation):
         response = error_response(ReachError(Code.BAD_REQUEST, "The query string or a header cannot be read."))
     except Exception as error:
         log_fault(logger, f"{scope['method']} {scope['path']} failed", error)
         response = error_response(ReachError(Code.GATEWAY_UNAVAILABLE, "The gateway failed on this request."))
     await (_send_file(response, receive, send) if isinstance(response, Download) else send_response(response, send))
+
+
+def _answer(view: View, request: LeanRequest, kwargs: dict[str, Any]) -> Any:
+    """Goes straight to a class's `dispatch`: what `as_view` wraps round it is for cookies and middleware."""
+    return kind().dispatch(request, **kwargs) if (kind := getattr(view, "cls", None)) else view(request, **kwargs)
 
 
 async def _send_file(response: Download, receive: Receive, send: Send) -> None:

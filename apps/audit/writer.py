@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, TypeVar
 
+import msgspec
 from django.db import Error, InterfaceError, OperationalError, connection, transaction
 
 from apps.audit import chain
@@ -55,8 +56,7 @@ class _Need(Enum):
     TRANSACTION = auto()
 
 
-@dataclass(slots=True)
-class _Job:
+class _Job(msgspec.Struct):
     handler: Callable[[Batch, list[Any]], list[Any]]
     item: Any
     future: asyncio.Future[Any]

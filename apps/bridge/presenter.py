@@ -1,11 +1,11 @@
 """From a system's reply to what the model reads: judge, select, project, mask, trim, summarise."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import jmespath
+import msgspec
 from django.utils.translation import gettext as _
 
 from apps.bridge import headers, projection, summaries
@@ -35,18 +35,17 @@ MOST_CUTS_LISTED = 10
 MOST_RENAMED = 64
 
 
-@dataclass(slots=True)
-class Presented:
+class Presented(msgspec.Struct):
     data: Any = None
     summary: str = ""
     whole: Any = None  # Within `fields` and `mask`, before trimming.
-    cuts: list[Document] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
+    cuts: list[Document] = []
+    notices: list[str] = []
     media_type: str = ""  # Set when `whole` is bytes.
     renamed: Sequence[str] = ()  # Where `select` has put sensitive values. The name of the whole is empty.
     tokens_in: int = 0
     tokens_out: int = 0
-    headers: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = {}
 
     @property
     def truncated(self) -> list[Document]:
@@ -155,7 +154,7 @@ class Presenter:
                 raise failures.unreadable(problem)
             notices.append(f"The reply {problem}.")
             return None
-        shown = projection.project(data, self._fields, gaps := set())
+        shown = projection.project(data, self._fields, gaps := set[str]())
         if gaps and (lacking := list(islice(projection.missing([data], self._fields), 20))):
             notices.append(f"The reply lacks these declared fields: {', '.join(lacking)}.")
         if isinstance(data, dict) and BESIDE_THE_DATA in data and dig(shown, BESIDE_THE_DATA) is ABSENT:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import repeat
+from operator import is_, itemgetter
 from typing import Any, TypeAlias
 
 from apps.core.codec import Document
@@ -89,6 +92,9 @@ def project(value: Any, tree: Tree, gaps: set[str] | None = None) -> Any:
     if tree is None or value is None:
         return value
     if isinstance(value, list):
+        if len(tree) > 1 and all(map(is_, tree.values(), repeat(None))):
+            with suppress(KeyError, TypeError):  # Unless a row lacks a field or is no object, all go in one stroke.
+                return [*map(dict, map(zip, repeat(tree), map(itemgetter(*tree), value)))]
         return [kept for item in value if (kept := project(item, tree, gaps)) is not ABSENT]
     fields, shown = value if isinstance(value, dict) else {}, {}
     for name, below in tree.items():

@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 from urllib.parse import urlsplit
 
@@ -47,29 +47,27 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
 FIRST_PAGE = Page()
 
 
-@dataclass(slots=True)
-class Invocation(Generic[EndpointT]):
+class Invocation(msgspec.Struct, Generic[EndpointT]):
     """One call, permitted and validated."""
 
     call_id: str
     point: PointSpec
     endpoint: EndpointT
     params: Document
-    bound: Document = field(default_factory=dict)  # By `bind` key, such as `query.customer`. These win over params.
-    context: Document = field(default_factory=dict)  # Summaries of the prefetched reads, by name.
+    bound: Document = {}  # By `bind` key, such as `query.customer`. These win over params.
+    context: Document = {}  # Summaries of the prefetched reads, by name.
     agent: str = ""
-    request: Request = field(default_factory=Request)
-    hop: Hop = field(default_factory=lambda: Hop(""))
+    request: Request = msgspec.field(default_factory=Request)
+    hop: Hop = msgspec.field(default_factory=lambda: Hop(""))
     deadline: float = 0  # On the event loop's clock. The gateway cancels `execute` there.
-    response: Response = field(default_factory=Response)  # The point's settings, over its system's.
+    response: Response = msgspec.field(default_factory=Response)  # The point's settings, over its system's.
     page_address: str = ""  # From `next_address`, if the call asks for that page.
-    credential: CallCredential | None = field(default=None, repr=False)  # None stands for the system's own.
+    credential: CallCredential | None = None  # None stands for the system's own.
     files: FileKeeper | None = None  # Set while it is sent.
     attachments: Mapping[str, Attachment] | None = None  # By their markers. Only where `streams_files` says so.
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(msgspec.Struct):
     """`body` is a JSON value (decimals allowed), text, bytes, or None for an empty reply."""
 
     body: Any
@@ -77,7 +75,7 @@ class Reply:
     media_type: str = ""
     size: int = 0
     is_partial: bool = False  # The connector stopped reading a list at its cap.
-    notices: list[str] = field(default_factory=list)
+    notices: list[str] = []
     # What a write's reply falls short of "done" by.
     receipt: str = ""  # All that it confirms, such as "was queued".
     doubt: str = ""  # Why it may not be the result, such as "is an HTML page". Only the owner's declaration can tell.
@@ -87,8 +85,8 @@ class Reply:
     file: StoredFile | None = None  # It was too large to hold, and is stored already. `body` is then b"".
     is_vouched_for: bool = False  # It is no text, and its owner has declared it a download, masks or not.
     attachment: bytes = b""  # The bytes of a text `body` that the system offers as a file too.
-    headers: Mapping[str, str] = field(default_factory=dict)  # As they came. Names are looked up in lower case.
-    _open_headers: dict[str, str] | None = field(default=None, init=False, repr=False, compare=False)
+    headers: Mapping[str, str] = {}  # As they came. Names are looked up in lower case.
+    _open_headers: dict[str, str] | None = None
 
     @property
     def open_headers(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from decimal import MAX_PREC, Context, Decimal, localcontext
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -138,6 +139,11 @@ def decode_reply(reply: str) -> Any:
     if "\\" in reply:
         reply = _HALF_A_PAIR.sub(lambda found: f"\\{found[0]}" if found[1] else found[0], reply)
     return decode_bulk(reply)
+
+
+def stated(document: Document) -> Document:
+    """Without the keys whose values are empty, zero, false or None."""
+    return dict(compress(document.items(), document.values()))
 
 
 def text(value: Any) -> str:

@@ -1,6 +1,8 @@
 """The one shape of every answer."""
 
 import math
+from itertools import compress
+from operator import is_not
 from typing import Any, Literal, TypedDict, Unpack
 
 import msgspec
@@ -60,10 +62,11 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.error_code.http if self.error_code else 200
 
     def as_document(self) -> Document:
-        return {name: value for name, value in msgspec.structs.asdict(self).items() if value is not _DEFAULTS[name]}
+        values = msgspec.structs.astuple(self)
+        return dict(compress(zip(self.__struct_fields__, values, strict=True), map(is_not, values, _DEFAULTS)))
 
 
-_DEFAULTS = {field.name: field.default for field in msgspec.structs.fields(Envelope)}
+_DEFAULTS = [field.default for field in msgspec.structs.fields(Envelope)]
 
 
 class About(TypedDict, total=False):

@@ -7,10 +7,10 @@ from codecs import BOM_UTF8
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
-from django.conf import settings
 
 from apps.core import codec
 from apps.core.errors import Code, ReachError, in_mib
+from apps.core.limits import limits
 from apps.core.names import nearest
 from apps.core.next_steps import NextStep
 
@@ -47,7 +47,7 @@ def new_id() -> str:
 
 
 def read_json(body: bytes, most_bytes: int = 0) -> Any:
-    if len(body) > (most_bytes := most_bytes or settings.REACH_MAX_REQUEST_BYTES):
+    if len(body) > (most_bytes := most_bytes or limits.REACH_MAX_REQUEST_BYTES):
         limit = in_mib(most_bytes)
         raise ReachError(Code.TOO_LARGE, f"The request is larger than the limit of {limit}.", NextStep.MAKE_SMALLER)
     try:
@@ -57,7 +57,7 @@ def read_json(body: bytes, most_bytes: int = 0) -> Any:
     except ValueError as error:
         cause = " It may hold half of a surrogate pair." if re.search(rb"(?i)\\ud[89a-f]", body) else ""
         raise _bad_request(f"The request is not valid JSON in UTF-8: {error}.{cause}") from None
-    if codec.deeper_than(document, settings.REACH_MAX_NESTING, body):
+    if codec.deeper_than(document, limits.REACH_MAX_NESTING, body):
         raise _too_deep()
     return document
 
@@ -98,8 +98,8 @@ def with_cursor_argument(request: Request) -> Request:
 
 
 def check_intent_length(intent: str) -> None:
-    if len(intent) > settings.REACH_MAX_INTENT_CHARS:
-        message = f"The intent has {len(intent)} characters; the limit is {settings.REACH_MAX_INTENT_CHARS}."
+    if len(intent) > limits.REACH_MAX_INTENT_CHARS:
+        message = f"The intent has {len(intent)} characters; the limit is {limits.REACH_MAX_INTENT_CHARS}."
         raise ReachError(Code.TOO_LARGE, f"{message} Details belong in params.", NextStep.MAKE_SMALLER)
 
 
@@ -115,7 +115,7 @@ def _explain(problem: str) -> str:
 
 
 def _too_deep() -> ReachError:
-    return ReachError(Code.TOO_LARGE, f"The request is nested more than {settings.REACH_MAX_NESTING} levels deep.")
+    return ReachError(Code.TOO_LARGE, f"The request is nested more than {limits.REACH_MAX_NESTING} levels deep.")
 
 
 def _bad_request(message: str) -> ReachError:

@@ -4,8 +4,9 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from apps.core.errors import Code, ReachError
 from apps.core.next_steps import NextStep
@@ -29,17 +30,24 @@ class Slots:
         self._waiting: Counter[str] = Counter()
 
     async def acquire(self, system: str, limit: int | None, holder: str, seconds: float) -> None:
-        counters = self._shared if limit else self._local
+        counters, most = self._shared if limit else self._local, limit or DEFAULT_CONCURRENCY
+        lease = partial(counters.lease, f"slots:{system}", holder, most, seconds + 5)
+        try:
+            if not (await lease() or await self._wait_for(lease, system, seconds)):
+                message = f"The system already has its limit of {most} calls running. Nothing was sent."
+                raise ReachError(Code.OVERLOADED, message, NextStep.RETRY, retry_after_s=1)
+        except CountersAway:
+            raise counters_away() from None
+
+    async def _wait_for(self, lease: Callable[[], Awaitable[bool]], system: str, seconds: float) -> bool:
         give_up_at = time.monotonic() + min(LONGEST_WAIT_S, seconds / 2)
         self._waiting[system] += 1
         try:
-            while not await counters.lease(f"slots:{system}", holder, limit or DEFAULT_CONCURRENCY, seconds + 5):
-                if time.monotonic() >= give_up_at or self._waiting[system] > MOST_WAITING:
-                    message = f"The system already has its limit of {limit or DEFAULT_CONCURRENCY} calls running."
-                    raise ReachError(Code.OVERLOADED, f"{message} Nothing was sent.", NextStep.RETRY, retry_after_s=1)
+            while time.monotonic() < give_up_at and self._waiting[system] <= MOST_WAITING:
                 await asyncio.sleep(random.uniform(0.005, 0.04))
-        except CountersAway:
-            raise counters_away() from None
+                if await lease():
+                    return True
+            return False
         finally:
             self._waiting[system] -= 1
 

@@ -3,10 +3,10 @@
 import re
 from base64 import b64encode
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 from mcp_types import ContentBlock
 from pydantic import TypeAdapter, ValidationError
 
@@ -34,8 +34,7 @@ class Attached(NamedTuple):
 NOTHING = Attached([])
 
 
-@dataclass(slots=True)
-class Blocks:
+class Blocks(msgspec.Struct):
     """For one result."""
 
     gateway: Gateway

@@ -7,11 +7,11 @@ the rest of a call.
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import mcp_types as types
+import msgspec
 from django.conf import settings
 from django.http import HttpResponse
 from django.http.request import split_domain_port, validate_host
@@ -52,8 +52,7 @@ class _Lifecycle(Server[Any]):
         return types.ServerCapabilities.model_validate(offered | {"tasks": {"requests": {"tools": {"call": {}}}}})
 
 
-@dataclass(slots=True)
-class _Request:
+class _Request(msgspec.Struct):
     """One that is well formed, and is answered here."""
 
     id: int | str | None

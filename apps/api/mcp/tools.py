@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
 
 from apps.api.mcp import listing, results
 from apps.api.mcp.blocks import NOTHING, Blocks
@@ -37,8 +38,7 @@ class Answered(NamedTuple):
     is_direct: bool  # It is from the tool that the model named.
 
 
-@dataclass(slots=True)
-class Tools:
+class Tools(msgspec.Struct):
     gateway: Gateway
     caller: Caller
     headers: Mapping[str, str]

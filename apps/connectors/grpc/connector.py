@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import DecodeError, EncodeError
+from msgspec.structs import replace
 
 from apps.connectors import failures, placing
 from apps.connectors.base import Fault, Invocation, Reply, health_deadline, url_faults

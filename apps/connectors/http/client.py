@@ -4,12 +4,11 @@ import asyncio
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Protocol
 
-from django.conf import settings
+import msgspec
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -27,6 +26,7 @@ from apps.connectors.http.request import HttpRequest
 from apps.connectors.metering import meter
 from apps.connectors.tls import TlsOptions
 from apps.core import traceparent
+from apps.core.limits import limits
 from apps.core.runtime.reply_budget import make_room
 from apps.core.runtime.threads import HEAVY_BYTES
 
@@ -34,8 +34,7 @@ MAX_REDIRECTS = 5
 LINGER_S = 0.05
 
 
-@dataclass(slots=True)
-class HttpResponse:
+class HttpResponse(msgspec.Struct):
     status: int
     headers: CIMultiDict[str]
     media_type: str
@@ -205,7 +204,7 @@ async def _read(connection: Connection, request: HttpRequest, sink: FileSink | N
     headers = connection.headers
     media_type, charset = labelled(headers["Content-Type"]) if "Content-Type" in headers else ("", None)
     answer = HttpResponse(connection.status, headers, media_type, charset, b"")
-    limit, size, room, chunks = settings.REACH_MAX_REPLY_BYTES, 0, HEAVY_BYTES, []
+    limit, size, room, chunks = limits.REACH_MAX_REPLY_BYTES, 0, HEAVY_BYTES, []
     is_stream = answer.status < 300 and media_type == "text/event-stream"
     read, stated = compression.reader_of(connection), int(headers.get("Content-Length", 0))
     while chunk := await read():

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from django.conf import settings
+from msgspec.structs import replace
 
 from apps.connectors.base import Fault, Invocation, Pending, Reply
 from apps.connectors.http import links
@@ -19,6 +18,7 @@ from apps.connectors.http.request import HttpRequest, build_request, place_value
 from apps.connectors.http.system import OverHttp
 from apps.core.codec import Document
 from apps.core.errors import Code, ReachError, in_mib
+from apps.core.limits import limits
 from apps.core.next_steps import NextStep
 from apps.core.paths import dig
 from apps.core.request import Action
@@ -58,7 +58,7 @@ class HttpConnector(OverHttp[HttpEndpoint, HttpRequest, HttpResponse]):
         request = build_request(self.base, call)
         if call.page_address:
             links.turn_to(request, call)
-        body, limit = request.file_body, settings.REACH_MAX_REPLY_BYTES
+        body, limit = request.file_body, limits.REACH_MAX_REPLY_BYTES
         if body and body.size > limit and self._signing_scheme not in ("", "sorted"):
             message = f"This system's requests are signed as a whole, so its files are limited to {in_mib(limit)}."
             raise ReachError(Code.TOO_LARGE, message, NextStep.MAKE_SMALLER)

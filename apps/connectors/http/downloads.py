@@ -1,11 +1,12 @@
 """Which replies are files, and which of those go to the file storage as they arrive."""
 
 from collections.abc import AsyncIterable, Callable, Mapping
-from dataclasses import dataclass, replace
 from email.message import Message as MimeHeaders
 from email.utils import collapse_rfc2231_value
 
+import msgspec
 from django.conf import settings
+from msgspec.structs import replace
 
 from apps.connectors.base import Reply
 from apps.connectors.files import LARGEST_HELD_BYTES, FileKeeper, StoredFile
@@ -15,8 +16,7 @@ from apps.connectors.http.reply import is_textual
 DISPOSITION = "Content-Disposition"
 
 
-@dataclass(slots=True)
-class Downloads:
+class Downloads(msgspec.Struct):
     """For one call. `is_declared` is its endpoint's `download`."""
 
     keeper: FileKeeper | None

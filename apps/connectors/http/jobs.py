@@ -3,11 +3,11 @@
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import jmespath
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 from yarl import URL
 
 from apps.connectors import failures

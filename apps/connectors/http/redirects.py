@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from urllib.parse import parse_qsl, unquote_plus
 
+from msgspec.structs import replace
 from yarl import URL
 
 from apps.connectors import failures

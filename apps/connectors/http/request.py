@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import msgspec
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -26,12 +26,11 @@ _Encoder = Callable[..., Any]
 PATH_SAFE = "/:@!$&'()*+,;=%{}"
 
 
-@dataclass(slots=True)
-class HttpRequest:
+class HttpRequest(msgspec.Struct):
     method: str
     url: str  # Encoded, without the query.
-    query: list[tuple[str, str]] = field(default_factory=list)
-    headers: CIMultiDict[str] = field(default_factory=CIMultiDict)
+    query: list[tuple[str, str]] = []
+    headers: CIMultiDict[str] = msgspec.field(default_factory=CIMultiDict)
     body: bytes | None = None
     # Hears a reply that is an event stream piece by piece, and says when it has heard enough.
     listener: Callable[[bytes], Awaitable[bool]] | None = None
@@ -49,8 +48,7 @@ def base_of(system_url: str) -> str:
     return str(URL(urlsplit(system_url)._replace(query="", fragment="").geturl())).rstrip("/")
 
 
-@dataclass(slots=True)
-class Placed:
+class Placed(msgspec.Struct):
     """Values by place, before they are encoded."""
 
     path: Document

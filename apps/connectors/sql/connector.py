@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Iterator
 from concurrent import futures
 from contextvars import copy_context
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from django.conf import settings
 from django.utils.translation import gettext as _
+from msgspec.structs import replace
 from pydantic import Field
 
 from apps.connectors import failures
@@ -26,6 +25,7 @@ from apps.connectors.sql.rows import ResultSet
 from apps.connectors.sql.sqlite import Sqlite
 from apps.connectors.sql.statement import DIALECTS, Query, Statement, statement
 from apps.connectors.tls import TlsOptions
+from apps.core.limits import limits
 from apps.core.messages import Message
 from apps.core.names import nearest
 from apps.core.request import Action
@@ -124,7 +124,7 @@ class SqlConnector(Connector[SqlEndpoint, SqlJob, ResultSet]):
         if self._kind is not Sqlite:  # It has no type for them.
             call = replace(call, params=with_datetimes(call.params, call.point))
         query, max_rows = read.render(document(call, "sql")), 1 if endpoint.one else endpoint.max_rows
-        return SqlJob(query, call.point.action == "read", max_rows, settings.REACH_MAX_REPLY_BYTES, endpoint.one)
+        return SqlJob(query, call.point.action == "read", max_rows, limits.REACH_MAX_REPLY_BYTES, endpoint.one)
 
     async def execute(self, payload: SqlJob, call: Invocation[SqlEndpoint]) -> ResultSet:
         return await self._run(payload, call.deadline)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import msgspec
 from django.utils.translation import gettext_lazy
 
 from apps.connectors import failures
@@ -34,8 +35,7 @@ class Address:
     tls: TlsOptions
 
 
-@dataclass(frozen=True)
-class SqlJob:
+class SqlJob(msgspec.Struct, frozen=True):
     query: Query
     is_read: bool
     max_rows: int

@@ -4,10 +4,11 @@ import datetime
 import math
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice, repeat
 from typing import Any
+
+import msgspec
 
 from apps.core import codec
 from apps.core.codec import Document
@@ -16,13 +17,12 @@ LARGEST_BATCH = 128
 _AS_THEY_ARE = frozenset({str, int, bool, dict, type(None)})
 
 
-@dataclass(slots=True)
-class ResultSet:
-    items: list[Document] = field(default_factory=list)
+class ResultSet(msgspec.Struct):
+    items: list[Document] = []
     size: int = 0
     is_partial: bool = False
     affected: int | None = None  # Only for a statement that gives no rows.
-    notices: list[str] = field(default_factory=list)
+    notices: list[str] = []
 
 
 def collect(found: Iterable[Sequence[Any]], cursor: Any, max_rows: int, max_bytes: int) -> ResultSet:

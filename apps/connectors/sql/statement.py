@@ -8,6 +8,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
 
+import msgspec
+
 from apps.connectors.sql.datetimes import in_zone
 from apps.core import codec
 from apps.core.codec import Document
@@ -86,8 +88,7 @@ class Fragment:
         return {piece.name for piece in self.pieces if isinstance(piece, Parameter)}
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(msgspec.Struct, frozen=True):
     text: str
     values: list[Any]
     verb: str

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
 
 from apps.core import codec
 from apps.core.privacy.detectors.scanner import Kind, Scanner, outermost

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any
 
 from apps.core import codec
@@ -144,28 +146,29 @@ class Search:
 
     def _masked(self, node: Any, parents: str) -> Any:
         """Copies only the objects and lists that lead to a change."""
-        shown, covers, is_object = node, self._keys.covers, isinstance(node, dict)
-        if not (is_object or isinstance(node, list)):
-            if self._reads_texts and isinstance(node, str):
-                self._read(node, parents)
-            return node
-        for step, child in node.items() if is_object else enumerate(node):
-            if is_object and covers(step, parents):
-                self._left -= 1
-                self._note(child)
-                new = None if child is None else MASK
-            elif isinstance(child, _CONTAINERS) or (
-                self._reads_texts and isinstance(child, str) and (may_spell_fields(child) or not is_object)
-            ):
-                new = self._masked(child, f"{parents}.{step}" if is_object else parents)
-            else:
-                continue
-            if new is not child:
-                shown = node.copy() if shown is node else shown
-                shown[step] = new
-            if not self._left:
-                break
-        return shown
+        if isinstance(node, dict):
+            return self._masked_object(node, parents)
+        if isinstance(node, list):
+            shown = [self._masked(item, parents) if self._left else item for item in node]
+            return shown if any(map(is_not, shown, node)) else node
+        if self._reads_texts and isinstance(node, str):
+            self._read(node, parents)
+        return node
+
+    def _masked_object(self, node: dict[str, Any], parents: str) -> dict[str, Any]:
+        covered, changes = dict.fromkeys(compress(node, map(self._keys.covers, node, repeat(parents)))), {}
+        self._left -= len(covered)
+        for key in covered:
+            if node[key] is not None and node[key] is not MASK:
+                self._note(node[key])
+                changes[key] = MASK
+        for key, child in node.items() if self._left else ():
+            may_hold_more = isinstance(child, _CONTAINERS) or (
+                self._reads_texts and isinstance(child, str) and may_spell_fields(child)
+            )
+            if may_hold_more and key not in covered and (shown := self._masked(child, f"{parents}.{key}")) is not child:
+                changes[key] = shown
+        return node | changes if changes else node
 
     def _note(self, covered: Any) -> None:
         for item in covered if isinstance(covered, list) else [covered]:

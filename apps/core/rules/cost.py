@@ -5,8 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar, TypeVarTuple
 
-from django.conf import settings
-
+from apps.core.limits import limits
 from apps.core.rules.errors import RuleError
 from apps.core.runtime.threads import HEAVY_BYTES, heavy, offload_if_large
 
@@ -45,12 +44,12 @@ async def offload_if_slow(work: Callable[[], T], size: int = 0) -> T:
 
 
 def steps_allowed() -> int:
-    most: int = settings.REACH_MAX_RULE_STEPS
+    most = limits.REACH_MAX_RULE_STEPS
     return min(most, STEPS_IN_A_HURRY) if _is_hurried.get() else most
 
 
 def out_of_steps() -> BaseException:
-    limit = f"it takes more than {settings.REACH_MAX_RULE_STEPS} steps, the limit REACH_MAX_RULE_STEPS"
+    limit = f"it takes more than {limits.REACH_MAX_RULE_STEPS} steps, the limit REACH_MAX_RULE_STEPS"
     return _NeedsTime() if _is_hurried.get() else RuleError(limit)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, Literal
 
 from django.db import connection
@@ -42,7 +43,7 @@ def insert_rows(target: str, rows: Sequence[Sequence[Any]]) -> None:
         for start in range(0, len(rows), ROWS_PER_STATEMENT):
             part = rows[start : start + ROWS_PER_STATEMENT]
             values = ", ".join([f"({', '.join('?' * len(part[0]))})"] * len(part))
-            connection.connection.execute(f"INSERT INTO {target} VALUES {values}", [v for row in part for v in row])
+            connection.connection.execute(f"INSERT INTO {target} VALUES {values}", [*chain.from_iterable(part)])
 
 
 @contextmanager

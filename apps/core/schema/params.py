@@ -6,13 +6,13 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from django.conf import settings
 from jsonschema_rs import ValidationError
 
 from apps.core import codec
 from apps.core.codec import Document
 from apps.core.errors import bad_params
 from apps.core.exact_number import ExactNumber
+from apps.core.limits import limits
 from apps.core.names import nearest
 from apps.core.paths import ABSENT, join_path, map_leaves
 from apps.core.schema.shapes import ANY_TYPE, Shape, type_name
@@ -120,8 +120,8 @@ class _Coercion:
 
     def _of(self, value: Any, shape: Shape, place: str, depth: int) -> Any:
         value = converted(value, shape.types)
-        if depth > settings.REACH_MAX_NESTING:
-            self.faults.append((place, f"is nested more than {settings.REACH_MAX_NESTING} levels deep"))
+        if depth > limits.REACH_MAX_NESTING:
+            self.faults.append((place, f"is nested more than {limits.REACH_MAX_NESTING} levels deep"))
             return None
         if type(value) is ExactNumber and len(value.literal) > LONGEST_NUMBER:
             self.faults.append((place, f"must be a number of at most {LONGEST_NUMBER} characters"))

@@ -58,7 +58,7 @@ AFTERWARDS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Check:
     name: str
     title: StrOrPromise
@@ -73,8 +73,9 @@ async def admit(call: CheckedCall) -> Admission:
     request, stop, remarks = call.request, None, {}
     for check in checks_at(request.entrance):
         try:
-            decision = check.decide(call)
-            if decision is not PASS and not isinstance(decision, Decision):
+            if (decision := check.decide(call)) is PASS and not check.ends_stage:
+                continue
+            if not isinstance(decision, Decision):
                 decision = await decision
         except ReachError as error:
             decision = refusal(error)

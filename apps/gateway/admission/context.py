@@ -1,6 +1,6 @@
 """The check that fetches a call's context. An explanation reads no system, so it asks whether each read is allowed."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 
 from msgspec.structs import replace
 
@@ -16,10 +16,12 @@ from apps.gateway.call.checked import CheckedCall
 from apps.gateway.call.request import Entrance
 
 
-async def fetch(admit: Admit, call: CheckedCall) -> Decision:
+def fetch(admit: Admit, call: CheckedCall) -> Decision | Awaitable[Decision]:
     """A read that fails refuses nothing here; a rule that needs it does."""
-    if not call.point.spec.context:
-        return PASS
+    return _fetch(admit, call) if call.point.spec.context else PASS
+
+
+async def _fetch(admit: Admit, call: CheckedCall) -> Decision:
     if "context" not in call.unknown:
         return passes(await call.host.prefetch(call))
     return await _foresee(admit, call) if Entrance.EXPLAIN in call.request.lineage[-1].entrance else PASS

@@ -44,7 +44,7 @@ def _switched_off(agent: Agent) -> ReachError:
 
 def is_granted(call: CheckedCall) -> Decision:
     agent, point, request = call.agent, call.point, call.request
-    if agent.is_granted(point.access, call.catalogue):
+    if call.catalogue.grants(agent, point):
         return passes(replace(call, is_granted=True))
     if point.namespace in agent.spec.namespaces:
         reason = Message(

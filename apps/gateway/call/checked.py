@@ -149,8 +149,9 @@ class CheckedCall(msgspec.Struct, frozen=True):
     @property
     def variables(self) -> Document:
         """What rules see, apart from `now`."""
-        agent, point, request = self.agent.spec, self.point, self.request
-        said = {
+        point, request = self.point, self.request
+        meta = {
+            "trace_id": request.hop.trace_id,
             "user": request.user,
             "verified_user": request.caller.user,
             "session_id": request.session_id,
@@ -161,16 +162,9 @@ class CheckedCall(msgspec.Struct, frozen=True):
             "params": as_declared(self.params, point.parameters.shape),
             "context": self.context,
             "session": self.session,
-            "agent": {"name": agent.name, "roles": agent.roles, "namespaces": agent.namespaces, "mode": agent.mode},
-            "meta": {"trace_id": request.hop.trace_id, **{name: value for name, value in said.items() if value}},
-            "point": {
-                "name": point.name,
-                "namespace": point.namespace,
-                "system": point.document["system"],
-                "action": point.action,
-                "resource": point.document.get("resource") or "",
-                "version": point.version,
-            },
+            "agent": self.agent.as_variable,
+            "meta": codec.stated(meta),
+            "point": point.as_variable,
         }
 
     @property

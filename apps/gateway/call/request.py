@@ -1,8 +1,9 @@
 """A call as it comes in: who asks for what, and by which way. Nothing in it changes afterwards."""
 
-import time
+from collections import defaultdict
 from dataclasses import dataclass
 from enum import Flag, auto
+from time import perf_counter_ns
 from typing import Any
 
 import msgspec
@@ -76,20 +77,20 @@ class Trial:
 class Stopwatch:
     """Times a call's stages for the ledger."""
 
-    __slots__ = ("_lap_began", "began", "stages_us")
+    __slots__ = ("_began_us", "_lap_began_us", "stages_us")
 
     def __init__(self) -> None:
-        self.began = self._lap_began = time.perf_counter()
-        self.stages_us: dict[str, int] = {}
+        self._began_us = self._lap_began_us = perf_counter_ns() // 1000
+        self.stages_us: dict[str, int] = defaultdict(int)
 
     def lap(self, stage: str) -> None:
-        now = time.perf_counter()
-        self.stages_us[stage] = self.stages_us.get(stage, 0) + int((now - self._lap_began) * 1e6)
-        self._lap_began = now
+        now_us = perf_counter_ns() // 1000
+        self.stages_us[stage] += now_us - self._lap_began_us
+        self._lap_began_us = now_us
 
     @property
     def elapsed_s(self) -> float:
-        return time.perf_counter() - self.began
+        return (perf_counter_ns() // 1000 - self._began_us) / 1e6
 
 
 class Parent(msgspec.Struct, frozen=True):

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
 
+import msgspec
 from django.conf import settings
 from msgspec.structs import replace
 
@@ -39,8 +39,7 @@ class StaleConversation(Stale):
     pass
 
 
-@dataclass(slots=True)
-class _Claimant:
+class _Claimant(msgspec.Struct):
     call: AdmittedCall
     key: DuplicateKey
     row: Call

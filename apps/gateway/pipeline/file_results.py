@@ -1,7 +1,6 @@
 """Makes what a system gives into a file of the calling agent and user."""
 
 from collections.abc import AsyncIterable, AsyncIterator
-from dataclasses import replace as changed
 from functools import partial
 
 from django.conf import settings
@@ -87,7 +86,7 @@ class ResultFiles:
         if self._call.point.action == "read":
             raise failures.unreadable(f"{_UNCHECKABLE}; for a binary that holds none, set endpoint.download")
         assert outcome.presented
-        unshown = changed(outcome.presented, whole=None, media_type="")
+        unshown = replace(outcome.presented, whole=None, media_type="")
         outcome = replace(outcome, envelope=replace(outcome.envelope, detail_url=None), presented=unshown)
         return _noting(_with_data(outcome, None), f"The reply {_UNCHECKABLE}, so it is not shown.")
 
@@ -140,7 +139,7 @@ def _has_no_fields(media_type: str) -> bool:
 
 def _with_data(outcome: Outcome, data: Document | None) -> Outcome:
     assert outcome.presented
-    envelope, shown = replace(outcome.envelope, data=data), changed(outcome.presented, data=data)
+    envelope, shown = replace(outcome.envelope, data=data), replace(outcome.presented, data=data)
     return replace(outcome, envelope=envelope, presented=shown)
 
 

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from apps.approvals import questions
@@ -30,8 +30,7 @@ KEEP_TRYING_S = 600
 _SENT = (State.SENDING, State.RUNNING, State.UNKNOWN)
 
 
-@dataclass(slots=True)
-class _Result:
+class _Result(msgspec.Struct):
     outcome: Outcome
     record: recording.PendingRecord
     ending: claims.Ending | None  # None while it is still running.

@@ -2,7 +2,6 @@
 
 import re
 
-from django.conf import settings
 from msgspec.structs import replace
 
 from apps.core import codec, traceparent
@@ -10,6 +9,7 @@ from apps.core.codec import Document
 from apps.core.envelope import Envelope
 from apps.core.errors import Code, ReachError
 from apps.core.hops import Hop
+from apps.core.limits import limits
 from apps.core.next_steps import NextStep
 from apps.core.request import CURSOR_ARGUMENT, Request, new_id, parse_request, read_json, with_cursor_argument
 from apps.core.runtime.threads import offload_if_large
@@ -61,8 +61,8 @@ class Intake:
         return point is None or CURSOR_ARGUMENT not in point.parameters.shape.properties
 
     def _check_load(self) -> None:
-        if self._in_flight > settings.REACH_MAX_CALLS_IN_FLIGHT:
-            message = f"The gateway already has {settings.REACH_MAX_CALLS_IN_FLIGHT} calls in flight. Nothing was sent."
+        if self._in_flight > limits.REACH_MAX_CALLS_IN_FLIGHT:
+            message = f"The gateway already has {limits.REACH_MAX_CALLS_IN_FLIGHT} calls in flight. Nothing was sent."
             raise ReachError(Code.OVERLOADED, message, NextStep.RETRY, retry_after_s=1)
 
 

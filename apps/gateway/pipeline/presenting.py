@@ -1,6 +1,5 @@
 """From a reply to a successful outcome, by way of the Bridge."""
 
-import dataclasses
 from urllib.parse import urlencode
 
 from django.conf import settings
@@ -27,7 +26,7 @@ def with_rest(call: CheckedCall, reply: Reply) -> tuple[Reply, Rest]:
     # Such as an MCP tool's text. A reply over HTTP has been read already.
     if isinstance(reply.body, str) and (declared := call.point.presenter.settings).format in ("xml", "csv"):
         try:
-            reply = dataclasses.replace(reply, body=as_declared(reply.body, declared))
+            reply = replace(reply, body=as_declared(reply.body, declared))
         except SystemFailure as failure:
             failure.reply = reply.body
             raise

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from apps.audit.chain import Entry
@@ -34,8 +34,7 @@ _OF_AN_ERROR = ("error_message", "upstream_reason", "suggestion", "did_you_mean"
 _REMARKS = ("headers", "context", "notices", "truncated")
 
 
-@dataclass(slots=True)
-class PendingRecord:
+class PendingRecord(msgspec.Struct):
     entry: Entry
     detail: Detail | None
     cursor: Cursor | None
@@ -129,7 +128,7 @@ def _masked_parts(outcome: Outcome) -> Document:
     """What the agent and the system said. An earlier call's result stays in that call's record, which masks it."""
     call, envelope, asked = outcome.call, outcome.envelope, outcome.call.request.body
     said = {"intent": asked.intent, "user_input": asked.meta.user_input, "bound": call.bound}
-    parts: Document = {"params": call.params, **{name: value for name, value in said.items() if value}}
+    parts: Document = {"params": call.params, **codec.stated(said)}
     if outcome.files:
         parts["files"] = [file.facts for file in outcome.files]
     if not call.found:
@@ -183,7 +182,7 @@ def _facts(outcome: Outcome) -> Document:
         "partial": outcome.envelope.partial,
         "next_step": outcome.envelope.next_step,
     }
-    return facts | {name: value for name, value in if_any.items() if value} if any(if_any.values()) else facts
+    return facts | codec.stated(if_any)
 
 
 def _detail(outcome: Outcome) -> Detail | None:

@@ -1,6 +1,7 @@
 """The catalogue as a process holds it. Costly parts are built on first use, so a revocation never waits for them."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -102,6 +103,18 @@ class Point:
             params_schema=self.params_schema,
         )
 
+    @cached_property
+    def as_variable(self) -> Document:
+        """What rules see as `point`."""
+        return {
+            "name": self.name,
+            "namespace": self.namespace,
+            "system": self.document["system"],
+            "action": self.action,
+            "resource": self.document.get("resource") or "",
+            "version": self.version,
+        }
+
     @property
     def is_on(self) -> bool:
         return self.enabled and self.system.enabled and self.status != "disabled"
@@ -140,6 +153,11 @@ class Agent:
     def __post_init__(self) -> None:
         self.name = self.spec.name
 
+    @cached_property
+    def as_variable(self) -> Document:
+        """What rules see as `agent`."""
+        return {"name": self.name, "roles": self.spec.roles, "namespaces": self.spec.namespaces, "mode": self.spec.mode}
+
     def is_granted(self, target: AccessTarget, catalogue: "Catalogue") -> bool:
         return is_granted(self.spec, roles_of(self.spec, catalogue.roles), target)
 
@@ -175,7 +193,7 @@ class Catalogue:
     health: dict[str, Health] = field(default_factory=dict)
     writes_enabled: bool = True
     # Answers worked out from points, roles, agents and policies; kept while none of those changes.
-    memo: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    memo: dict[tuple[Hashable, ...], Any] = field(default_factory=dict)
 
     def find(self, target: str, action: str | None) -> Point | None:
         """By name, by vendor name, or by resource and action."""
@@ -187,6 +205,15 @@ class Catalogue:
             self.memo["aliases",] = {point.vendor_name: point.name for point in points} | resources
         aliases: dict[str, str] = self.memo["aliases",]
         return self.points.get(aliases.get(target) or aliases.get(f"{target} {action or 'read'}", ""))
+
+    def grants(self, agent: Agent, point: Point) -> bool:
+        if ("granted", agent, point) in self.memo:
+            return True
+        is_granted = agent.is_granted(point.access, self)
+        # A trial brings an agent and a point of its own each time.
+        if is_granted and self.agents.get(agent.name) is agent and self.points.get(point.name) is point:
+            self.memo["granted", agent, point] = True
+        return is_granted
 
     def policies_for(self, agent: Agent, target: AccessTarget) -> list[PolicySpec]:
         key = ("policies", target.name, target.action)

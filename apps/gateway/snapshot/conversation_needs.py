@@ -55,7 +55,7 @@ class Keeping:
 
 
 def needs_of(catalogue: Catalogue, agent: Agent, point: Point) -> CallNeeds:
-    key = ("conversation needs", agent.name, point.name, str(point.version))
+    key = ("conversation needs", agent.name, point.name, point.version)
     if key not in catalogue.memo or not point.version:  # A draft has no number.
         policies, own = catalogue.policies_for(agent, point.access), point.spec.rules
         every = SessionReads([*own.values(), *(it.when for it in policies)])
@@ -70,7 +70,7 @@ def needs_of(catalogue: Catalogue, agent: Agent, point: Point) -> CallNeeds:
 
 
 def keeping_of(catalogue: Catalogue, agent: Agent, point: Point) -> Keeping:
-    key = ("conversation keeping", agent.name, point.name, str(point.version))
+    key = ("conversation keeping", agent.name, point.name, point.version)
     if key not in catalogue.memo or not point.version:
         reads, sources = _needs_of_agent(catalogue, agent)
         catalogue.memo[key] = Keeping(
