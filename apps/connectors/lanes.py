@@ -1,4 +1,4 @@
-"""Thread pools for client libraries that block. Each system has its own, so a sick one stalls no other."""
+"""Connections and threads for client libraries that block. Each system has its own, so a sick one stalls no other."""
 
 import asyncio
 import socket
@@ -9,8 +9,10 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Annotated, Generic, TypeVar
+from enum import Enum, auto
+from typing import Annotated, Any, Generic, TypeVar, cast
 
+import msgspec
 from pydantic import Field
 
 from apps.connectors.failures import Effect, SystemFailure
@@ -28,12 +30,24 @@ PoolSize = Annotated[
 ]
 
 
+class Heard(Enum):
+    """How much has come of the answer to what was sent ahead."""
+
+    A_PART = auto()
+    ALL = auto()  # The rest of the work waits for nothing.
+    NEEDS_A_THREAD = auto()  # It is large, or something went wrong.
+
+
 class Session(ABC):
     """One connection, used by one thread at a time."""
 
     is_sound = True
     idle_since = 0.0
     wire: socket.socket | None = None  # A duplicate of its socket, which no other connection can come to own.
+
+    def hear(self) -> Heard:
+        """Called on the event loop when `wire` has something. It must not wait."""
+        return Heard.NEEDS_A_THREAD
 
     def abort(self) -> None:
         """Called from another thread, to free the thread that is blocked on this connection."""
@@ -63,10 +77,10 @@ def out_of_time() -> SystemFailure:
 class Turn:
     """One call's use of a session, shared by the thread that works and the loop that waits."""
 
-    def __init__(self, seconds: float) -> None:
-        self._ends, self._lock = time.monotonic() + seconds, threading.Lock()
+    def __init__(self, loop: asyncio.AbstractEventLoop, seconds: float) -> None:
+        self.loop, self._ends, self._lock = loop, time.monotonic() + seconds, threading.Lock()
         self._session: Session | None = None
-        self.is_abandoned = self._is_irrevocable = False
+        self.is_in_a_thread = self.is_abandoned = self._is_irrevocable = False
 
     @property
     def remaining_s(self) -> float:
@@ -95,64 +109,135 @@ class Turn:
             return True
 
 
+class _Use(msgspec.Struct, Generic[S]):
+    begin: Callable[[S, Turn], None]
+    work: Callable[[S, Turn], Any]
+    send_ahead: Callable[[S, Turn], bool] | None
+    turn: Turn
+    result: asyncio.Future[Any]
+
+    def run_out_of_time(self) -> None:
+        if not self.result.done() and self.turn.abandon(even_if_irrevocable=False):
+            self.result.set_exception(out_of_time())
+
+
 class Lane(Generic[S]):
+    """Only `_serve` runs in a thread. A session is never handed to one while the loop listens to it."""
+
     def __init__(self, name: str, size: int, connect: Callable[[float], S]) -> None:
         """`connect` gets the seconds that it may take, and raises SystemFailure."""
         self._threads, self._connect = ThreadPoolExecutor(size, f"system-{name}"), connect
-        self._idle: deque[S] = deque()
+        self._free_places = size
+        self._waiting: deque[_Use[S]] = deque()
+        self._idle: list[S] = []
+        self._listening: dict[S, _Use[S] | None] = {}  # It goes on between calls, which spares each two system calls.
         self._is_closed = False
 
-    async def run(self, begin: Callable[[S, Turn], None], work: Callable[[S, Turn], T], deadline: float) -> T:
-        """`begin` must change nothing: it also finds out whether a pooled connection is still alive."""
+    async def run(
+        self,
+        begin: Callable[[S, Turn], None],
+        work: Callable[[S, Turn], T],
+        deadline: float,
+        send_ahead: Callable[[S, Turn], bool] | None = None,
+    ) -> T:
+        """
+        `begin` must change nothing: it also finds out whether a pooled connection is still alive. If `send_ahead` asks
+        for all that both need, and the answer is small, they run on the event loop.
+        """
         loop = asyncio.get_running_loop()
-        seconds = deadline - loop.time()
-        turn = Turn(seconds * SYSTEM_SHARE)
-        result = loop.run_in_executor(self._threads, self._serve, begin, work, turn)
-        timer = loop.call_later(
-            seconds * OUR_SHARE, lambda: result.done() or (turn.abandon(even_if_irrevocable=False) and result.cancel())
-        )
+        seconds, result = deadline - loop.time(), loop.create_future()
+        use = _Use(begin, work, send_ahead, Turn(loop, seconds * SYSTEM_SHARE), result)
+        timer = loop.call_later(seconds * OUR_SHARE, use.run_out_of_time)
+        self._waiting.append(use)
+        self._start_waiting()
         try:
-            return await result
+            return cast(T, await result)
         except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and not task.cancelling():
-                raise out_of_time() from None
-            turn.abandon(even_if_irrevocable=True)
+            use.turn.abandon(even_if_irrevocable=True)
             raise
         finally:
             timer.cancel()
 
-    def _serve(self, begin: Callable[[S, Turn], None], work: Callable[[S, Turn], T], turn: Turn) -> T:
-        while True:
-            pooled = self._take()
-            session, has_begun = pooled or self._connect(turn.remaining_s), False
-            try:
-                turn.hold(session)
-                begin(session, turn)
-                has_begun = True
-                return work(session, turn)
-            except SystemFailure:
-                if has_begun or not pooled or session.is_sound or turn.is_abandoned:
-                    raise
-            finally:
-                turn.hold(None)
-                self._give_back(session)
+    def _start_waiting(self) -> None:
+        while self._free_places and self._waiting:
+            if not (use := self._waiting.popleft()).result.done():
+                self._free_places -= 1
+                session = self._take()
+                if not (session and self._sends_ahead(use, session)):
+                    self._hand_to_a_thread(use, session)
 
-    def _take(self) -> S | None:
-        with suppress(IndexError):
-            while (session := self._idle.pop()).idle_since < time.monotonic() - LONGEST_IDLE_S:
-                session.close()
-            return session
-        return None
+    def _sends_ahead(self, use: _Use[S], session: S) -> bool:
+        try:
+            use.turn.hold(session)
+            if not (use.send_ahead and session.wire and use.send_ahead(session, use.turn)):
+                return False
+        except Exception:  # The thread meets it again, and knows what to make of it.
+            return False
+        if session not in self._listening:
+            use.turn.loop.add_reader(session.wire.fileno(), self._hear, session)
+        self._listening[session] = use
+        return True
 
-    def _give_back(self, session: S) -> None:
-        if session.is_sound and not self._is_closed:
+    def _hear(self, session: S) -> None:
+        if (use := self._listening[session]) is None:  # It has probably hung up, which its next use finds out.
+            self._stop_listening(session)
+        elif (heard := session.hear()) is Heard.ALL and session.is_sound:
+            self._listening[session] = None
+            self._finish(use, *self._serve(use, session))
+        elif heard is not Heard.A_PART or not session.is_sound:
+            self._hand_to_a_thread(use, session)
+
+    def _stop_listening(self, session: S) -> None:
+        if session in self._listening and session.wire:
+            del self._listening[session]
+            asyncio.get_running_loop().remove_reader(session.wire.fileno())
+
+    def _hand_to_a_thread(self, use: _Use[S], session: S | None) -> None:
+        if session:
+            self._stop_listening(session)
+        use.turn.is_in_a_thread = True
+        self._threads.submit(lambda: use.turn.loop.call_soon_threadsafe(self._finish, use, *self._serve(use, session)))
+
+    def _serve(self, use: _Use[S], pooled: S | None) -> tuple[S | None, Any]:
+        """The session, and the work's result or its exception."""
+        session, turn, has_begun = pooled, use.turn, False
+        try:
+            session = pooled or self._connect(turn.remaining_s)
+            turn.hold(session)
+            use.begin(session, turn)
+            has_begun = True
+            return session, use.work(session, turn)
+        except Exception as error:
+            if has_begun or not pooled or pooled.is_sound or turn.is_abandoned:
+                return session, error
+        finally:
+            turn.hold(None)
+        pooled.close()
+        return self._serve(use, None)
+
+    def _finish(self, use: _Use[S], session: S | None, result: Any) -> None:
+        if not use.result.done():
+            (use.result.set_exception if isinstance(result, Exception) else use.result.set_result)(result)
+        if session and session.is_sound and not self._is_closed:
             session.idle_since = time.monotonic()
             self._idle.append(session)
-        else:
-            session.close()
+        elif session:
+            self._discard(session)
+        self._free_places += 1
+        self._start_waiting()
+
+    def _take(self) -> S | None:
+        while self._idle:
+            if (session := self._idle.pop()).idle_since > time.monotonic() - LONGEST_IDLE_S:
+                return session
+            self._discard(session)
+        return None
+
+    def _discard(self, session: S) -> asyncio.Future[None]:
+        self._stop_listening(session)
+        return asyncio.get_running_loop().run_in_executor(self._threads, session.close)
 
     async def close(self) -> None:
-        self._is_closed = True
-        self._threads.shutdown(wait=False)
-        while session := await asyncio.to_thread(self._take):
-            await asyncio.to_thread(session.close)
+        """Calls that are under way, or waiting, may finish. The threads end when the lane is let go of."""
+        self._is_closed, idle, self._idle = True, self._idle, []
+        await asyncio.gather(*map(self._discard, idle))

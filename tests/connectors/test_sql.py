@@ -8,9 +8,8 @@ import pytest
 from django.db import connection
 from yarl import URL
 
-from apps.connectors.sql import postgresql
+from apps.connectors.sql import pipeline
 from apps.connectors.sql.connector import SqlConnector
-from apps.connectors.sql.rows import collect
 from apps.connectors.sql.sqlite import Sqlite
 from apps.connectors.sql.statement import MYSQL, POSTGRESQL, SQLITE, Statement
 from apps.connectors.testing import ConnectorKit, Scenario, unused_port
@@ -272,14 +271,14 @@ def test_a_read_stays_read_only_when_its_parameter_is_typed_anew(sql, shop):
 
 @only("postgresql")
 def test_a_write_returns_its_first_rows_and_is_done_whole(sql, shop, monkeypatch):
-    held = []
-    monkeypatch.setattr(postgresql, "collect", lambda *args: (collect(*args), held.append(args[1].pgresult.ntuples))[0])
+    held, take = [], pipeline.Pipeline.next_result
+    monkeypatch.setattr(pipeline.Pipeline, "next_result", lambda self: (it := take(self), held.append(it.ntuples))[0])
     statement = "insert into orders select i, concat(:who, i), 1 from generate_series(4, 5000) i returning id"
     answer = sql(statement, {"who": "string"}, {"max_rows": 2}, action="write")(who="cy")
     assert ids(answer) == [4, 5]
     assert answer["truncated"][0]["more"]
     assert len(shop.ids()) == 5000
-    assert held == [postgresql.ROWS_AT_A_TIME]
+    assert max(held) == pipeline.ROWS_AT_A_TIME
     moved = "with gone as (delete from orders where id > 3 returning id) update orders set total = 0 where id = 0"
     answer = sql(moved, action="write")()
     assert answer["data"] == [{"rows_affected": 0}]

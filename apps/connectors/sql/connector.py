@@ -1,7 +1,7 @@
 """An owner's SQL statement as a ReachPoint, on PostgreSQL, MySQL, MariaDB or SQLite."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from concurrent import futures
 from contextvars import copy_context
 from functools import partial
@@ -127,19 +127,22 @@ class SqlConnector(Connector[SqlEndpoint, SqlJob, ResultSet]):
         return SqlJob(query, call.point.action == "read", max_rows, limits.REACH_MAX_REPLY_BYTES, endpoint.one)
 
     async def execute(self, payload: SqlJob, call: Invocation[SqlEndpoint]) -> ResultSet:
-        return await self._run(payload, call.deadline)
+        # One that is sent ahead cannot tell a connection that had died from one that died of it, and so may run twice.
+        return await self._run(payload, call.deadline, may_send_ahead=payload.is_read and call.point.may_resend)
 
-    async def _run(self, job: SqlJob, deadline: float) -> ResultSet:
-        loop, context = asyncio.get_running_loop(), copy_context()
+    def _run(self, job: SqlJob, deadline: float, *, may_send_ahead: bool = False) -> Awaitable[ResultSet]:
+        context = copy_context()
 
         def transact(database: Database, turn: Turn) -> ResultSet:
             rows = database.transact(job, turn)
-            if rows.size > HEAVY_BYTES:  # The thread waits, so that it fetches no more, but never loses a result.
-                room = context.run(asyncio.run_coroutine_threadsafe, make_room(rows.size), loop)
+            # The thread waits, so that it fetches no more, but never loses a result.
+            if rows.size > HEAVY_BYTES and turn.is_in_a_thread:
+                room = context.run(asyncio.run_coroutine_threadsafe, make_room(rows.size), turn.loop)
                 futures.wait([room], turn.remaining_s)
             return rows
 
-        return await self._lane.run(lambda database, turn: database.begin(job, turn), transact, deadline)
+        send_ahead = (lambda database, turn: database.send_ahead(job, turn)) if may_send_ahead else None
+        return self._lane.run(lambda database, turn: database.begin(job, turn), transact, deadline, send_ahead)
 
     def normalize_response(self, raw: ResultSet, call: Invocation[SqlEndpoint]) -> Reply:
         items = raw.items if raw.affected is None else [{"rows_affected": raw.affected}]

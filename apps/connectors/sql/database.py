@@ -1,10 +1,9 @@
 """What the three databases have in common: their address, and one statement in one transaction."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, TypeVar, TypeVarTuple
 
 import msgspec
 from django.utils.translation import gettext_lazy
@@ -19,6 +18,8 @@ from apps.connectors.tls import TlsOptions
 from apps.core.errors import Code
 from apps.core.next_steps import NextStep
 
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 # Whatever name, proxy or replica it is reached by, a gateway's store has these tables.
 STORE_TABLES = "('audit_head', 'registry_reachpoint', 'calls_call')"
 OWN_STORE = gettext_lazy("is the gateway's own store, which no ReachPoint may read or write.")
@@ -57,6 +58,13 @@ class Database(Session):
     def address_faults(cls, address: Address) -> Iterator[Fault]:
         return iter(())
 
+    def send_ahead(self, job: SqlJob, turn: Turn) -> bool:
+        """
+        May send a read's whole transaction, without waiting. `start` and `run` then only collect the answers.
+        True if `hear` can await them.
+        """
+        return False
+
     @abstractmethod
     def start(self, job: SqlJob, seconds: float) -> None:
         """Opens a transaction, in which the database itself enforces the time, and that a read only reads."""
@@ -75,17 +83,15 @@ class Database(Session):
         """Whether changes may remain after the rollback."""
         return False
 
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        try:
-            yield
-        except self.errors as error:
-            raise self.explain(error) from None
-
     def begin(self, job: SqlJob, turn: Turn) -> None:
         self._is_reading = job.is_read
-        with self.explained():
-            self.start(job, turn.remaining_s)
+        self._explained(self.start, job, turn.remaining_s)
+
+    def _explained(self, step: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        try:
+            return step(*arguments)
+        except self.errors as error:
+            raise self.explain(error) from None
 
     def read_only(self) -> SystemFailure:
         if not self._is_reading:
@@ -103,8 +109,7 @@ class Database(Session):
         try:
             if not (job.is_read or self.undoes_lost_work):
                 turn.become_irrevocable()
-            with self.explained():
-                rows = self.run(job)
+            rows = self._explained(self.run, job)
             _check(job, rows)
             if not job.is_read:
                 turn.become_irrevocable()
@@ -126,8 +131,7 @@ class Database(Session):
 
     def _commit(self) -> None:
         try:
-            with self.explained():
-                self.send("commit")
+            self._explained(self.send, "commit")
         except SystemFailure:
             if not self.is_sound:
                 raise failures.no_answer("did not confirm the commit") from None

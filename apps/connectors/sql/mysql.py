@@ -16,7 +16,7 @@ from apps.connectors.dialling import dial_any
 from apps.connectors.failures import SystemFailure
 from apps.connectors.lanes import out_of_time
 from apps.connectors.sql.database import Address, Database, SqlJob, login_refused, not_permitted, transient_failure
-from apps.connectors.sql.rows import ResultSet, collect
+from apps.connectors.sql.rows import ResultSet, collect_from
 from apps.connectors.sql.statement import MYSQL
 from apps.core import codec
 
@@ -94,7 +94,7 @@ class MySql(Database):
             if cursor.description is None:
                 rows = ResultSet(affected=self._affected(job, cursor.rowcount))
             else:
-                rows = collect(cursor, cursor, job.max_rows, job.max_bytes)
+                rows = collect_from(cursor, job.max_rows, job.max_bytes)
             if rows.is_partial and job.is_read and cursor.fetchone():
                 self.abort()  # The protocol has no way to stop a result but to hang up.
                 return rows

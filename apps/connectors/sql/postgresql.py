@@ -3,9 +3,7 @@ import os
 import re
 import socket
 import ssl
-from collections import deque
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -24,7 +22,7 @@ from apps.connectors import failures
 from apps.connectors.base import Fault
 from apps.connectors.dialling import dial_any, is_same_host
 from apps.connectors.failures import SystemFailure
-from apps.connectors.lanes import out_of_time
+from apps.connectors.lanes import Heard, Turn, out_of_time
 from apps.connectors.sql.database import (
     OWN_STORE,
     STORE_TABLES,
@@ -36,12 +34,12 @@ from apps.connectors.sql.database import (
     transient_failure,
 )
 from apps.connectors.sql.datetimes import in_zone
+from apps.connectors.sql.pipeline import Pipeline
 from apps.connectors.sql.rows import ResultSet, collect
 from apps.connectors.sql.statement import POSTGRESQL
 from apps.core import codec
 
 PORT = 5432
-ROWS_AT_A_TIME = 100
 MAX_REMEMBERED = 1000
 _NO_FILE = "/nonexistent"
 _DENIALS = ("authentication failed", "password", "pg_hba.conf", "does not exist", "permission denied", "not permitted")
@@ -90,7 +88,10 @@ class PostgreSql(Database):
         self._connection = dial_any(address.host, partial(_connect, address, timeout_s))
         self.wire = socket.socket(fileno=os.dup(self._connection.fileno()))
         set_json_loads(_exact_json, self._connection)
-        self._is_checked, self._begin = False, ""
+        self._pipeline = Pipeline(self._connection, self.wire)
+        self._is_checked = False
+        self._sent_ahead: SqlJob | None = None
+        self._begin: list[bytes] = []
         self._texts: dict[str, set[int]] = {}  # By statement, the parameters whose type nothing in it implies.
 
     @classmethod
@@ -100,32 +101,57 @@ class PostgreSql(Database):
         if is_alike and is_same_host(address.host, store.get("HOST") or "localhost"):
             yield "url", str(OWN_STORE)
 
+    def send_ahead(self, job: SqlJob, turn: Turn) -> bool:
+        if not (self._is_checked and self._writes_iso_dates):
+            return False
+        self._begin = _beginning(job, turn.remaining_s)
+        has_left = self._pipeline.send(self._begin, job.query.text, self._values(job), after=[b"rollback"])
+        self._sent_ahead = job
+        return has_left
+
+    def hear(self) -> Heard:
+        return self._pipeline.hear()
+
+    @property
+    def _writes_iso_dates(self) -> bool:
+        """The driver reads a zone in no other style."""
+        return self._pipeline.setting(b"DateStyle").startswith(b"ISO")
+
     def start(self, job: SqlJob, seconds: float) -> None:
-        if not self._is_checked:
-            tables = self._connection.execute(f"select distinct relname from pg_class where relname in {STORE_TABLES}")
-            self.refuse_store(tables.rowcount)
-            self._is_checked = True
-        self._begin = f"begin {'read only' * job.is_read}; set local statement_timeout = {math.ceil(seconds * 1000)}"
-        if not (self._connection.info.parameter_status("DateStyle") or "").startswith("ISO"):
-            self._begin += "; set local datestyle = iso"  # The driver reads a zone in no other style.
-        self.send(self._begin)
+        try:
+            if self._sent_ahead is job:
+                for _ in self._begin:
+                    self._pipeline.next_result()
+                return
+            if not self._is_checked:
+                self._pipeline.send([], f"select distinct relname from pg_class where relname in {STORE_TABLES}")
+                self.refuse_store(len([*self._pipeline.rows()]))
+                self._pipeline.finish()
+                self._is_checked = True
+            self._begin = _beginning(job, seconds) + [b"set local datestyle = iso"] * (not self._writes_iso_dates)
+            self._pipeline.execute(*self._begin)
+        except psycopg.Error:
+            self.is_sound = False
+            raise
 
     def run(self, job: SqlJob) -> ResultSet:
         """A string goes untyped, to serve as a date or a UUID too. Where that fails, as in `concat`, it is text."""
         text = job.query.text
         while True:
-            texts = self._texts.get(text, set())
-            values = [self._typed(value, number in texts) for number, value in enumerate(job.query.values, 1)]
             try:
-                return self._run(job, values)
+                return self._run(job)
             except psycopg.errors.IndeterminateDatatype as error:
-                named = re.search(r"\$(\d+)", error.diag.message_primary or "")
+                texts, named = self._texts.get(text, set()), re.search(r"\$(\d+)", error.diag.message_primary or "")
                 if not named or error.diag.context or int(named[1]) in texts:  # With a context, it had begun to run.
                     raise
                 if len(self._texts) >= MAX_REMEMBERED:
                     self._texts.clear()
                 self._texts[text] = texts | {int(named[1])}
-                self.send(f"rollback; {self._begin}")
+                self._pipeline.execute(b"rollback", *self._begin)
+
+    def _values(self, job: SqlJob) -> list[Any]:
+        texts = self._texts.get(job.query.text, ())
+        return [self._typed(value, number in texts) for number, value in enumerate(job.query.values, 1)]
 
     def _typed(self, value: Any, is_text: bool) -> Any:
         if isinstance(value, list) and all(map(_is_int4, value)):
@@ -136,22 +162,22 @@ class PostgreSql(Database):
             value = in_zone(value, self._connection.info.timezone).isoformat().replace("+00:00", "Z")
         return _Text(value) if is_text and isinstance(value, str | None) else value
 
-    def _run(self, job: SqlJob, values: list[Any]) -> ResultSet:
-        cursor, query = psycopg.RawCursor(self._connection), job.query
-        if job.is_read or query.gives_rows:
-            stream = cursor.stream(query.text, values, size=ROWS_AT_A_TIME)
-            with closing(cast(Generator[Any, None, None], stream)) as found:  # Closing it early cancels the query.
-                rows = collect(found, cursor, job.max_rows, job.max_bytes)
-                if not job.is_read:
-                    deque(found, maxlen=0)
-                return rows
-        cursor.execute(query.text, values)
-        if cursor.description is None:
-            return ResultSet(affected=cursor.rowcount if cursor.rowcount >= 0 else None)
-        return collect(cursor, cursor, job.max_rows, job.max_bytes)
+    def _run(self, job: SqlJob) -> ResultSet:
+        pipeline, was_sent, self._sent_ahead = self._pipeline, self._sent_ahead is job, None
+        if not was_sent:
+            pipeline.send([], job.query.text, self._values(job))
+        try:
+            rows = collect(pipeline.rows(), lambda: pipeline.columns, job.max_rows, job.max_bytes)
+            if not (job.is_read and rows.is_partial):  # A write must run to its end, and may yet fail.
+                pipeline.finish()
+        finally:
+            pipeline.cancel()
+        rows.affected = pipeline.affected
+        return rows
 
     def send(self, command: str) -> None:
-        self._connection.execute(command)
+        if command != "rollback" or self._pipeline.is_in_transaction:
+            self._pipeline.execute(command.encode())
 
     def explain(self, error: Exception) -> SystemFailure:
         assert isinstance(error, psycopg.Error)
@@ -175,6 +201,11 @@ class PostgreSql(Database):
     def disconnect(self) -> None:
         self.is_sound = False
         self._connection.close()
+
+
+def _beginning(job: SqlJob, seconds: float) -> list[bytes]:
+    limit = b"set local statement_timeout = %d" % math.ceil(seconds * 1000)
+    return [b"begin read only" if job.is_read else b"begin", limit]
 
 
 def _is_int4(value: Any) -> bool:
@@ -211,7 +242,6 @@ def _connect(address: Address, timeout_s: float, ip: str) -> psycopg.Connection[
             client_encoding="utf8",
             application_name="agent-reach",
             autocommit=True,
-            prepare_threshold=None,  # Poolers such as PgBouncer may not keep prepared statements.
             context=_ADAPTERS,
         )
     except psycopg.Error as error:

@@ -3,8 +3,9 @@
 import datetime
 import math
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice, repeat
 from typing import Any
 
@@ -25,14 +26,15 @@ class ResultSet(msgspec.Struct):
     notices: list[str] = []
 
 
-def collect(found: Iterable[Sequence[Any]], cursor: Any, max_rows: int, max_bytes: int) -> ResultSet:
-    """Reads rows until `max_rows` or `max_bytes` is reached."""
+def collect(
+    found: Iterable[Sequence[Any]], columns: Callable[[], Iterable[str]], max_rows: int, max_bytes: int
+) -> ResultSet:
+    """Reads rows until `max_rows` or `max_bytes` is reached. A stream knows its `columns` only once it has a row."""
     rows, names, remaining, step = ResultSet(), list[str](), iter(found), 1
     # Batches grow, so that small rows are handled in bulk and huge ones are noticed early.
     while batch := list(islice(remaining, min(step, max_rows + 1 - len(rows.items)))):
-        # A streaming cursor knows its columns only once it has a row.
-        names = names or _distinct([column[0] for column in cursor.description])
-        plain = zip(*map(_plain_column, zip(*batch, strict=True)), strict=True)
+        names = names or _distinct(tuple(columns()))
+        plain = zip(*map(_plain_column, zip(*batch, strict=True)), strict=True) if step > 1 else [map(_plain, batch[0])]
         items = list(map(dict, map(zip, repeat(names), plain)))
         size = len(codec.encode(items))
         if len(rows.items) + len(items) > max_rows or rows.size + size > max_bytes:
@@ -40,6 +42,10 @@ def collect(found: Iterable[Sequence[Any]], cursor: Any, max_rows: int, max_byte
         rows.items += items
         rows.size, step = rows.size + size, min(2 * step, LARGEST_BATCH)
     return rows
+
+
+def collect_from(cursor: Any, max_rows: int, max_bytes: int) -> ResultSet:
+    return collect(cursor, lambda: (column[0] for column in cursor.description), max_rows, max_bytes)
 
 
 def _with_last(rows: ResultSet, items: list[Document], max_bytes: int) -> ResultSet:
@@ -62,7 +68,8 @@ def _plain_column(values: Sequence[Any]) -> Iterable[Any]:
     return values if is_ready else map(_plain, values)
 
 
-def _distinct(columns: list[str]) -> list[str]:
+@lru_cache(maxsize=1024)
+def _distinct(columns: tuple[str, ...]) -> list[str]:
     """`select a.id, b.id` gives `id` and `id_2`."""
     names: list[str] = []
     for column in columns:

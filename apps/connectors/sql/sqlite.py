@@ -13,7 +13,7 @@ from apps.connectors.base import Fault
 from apps.connectors.failures import SystemFailure
 from apps.connectors.lanes import out_of_time
 from apps.connectors.sql.database import OWN_STORE, STORE_TABLES, Address, Database, SqlJob, transient_failure
-from apps.connectors.sql.rows import ResultSet, collect
+from apps.connectors.sql.rows import ResultSet, collect_from
 from apps.connectors.sql.statement import SQLITE
 
 _TRANSIENT = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "CANTOPEN", "NOTADB", "CORRUPT")
@@ -56,7 +56,7 @@ class Sqlite(Database):
     def run(self, job: SqlJob) -> ResultSet:
         with closing(self._connection.execute(job.query.text, job.query.values)) as cursor:
             if cursor.description is not None:
-                return collect(cursor, cursor, job.max_rows, job.max_bytes)
+                return collect_from(cursor, job.max_rows, job.max_bytes)
         return ResultSet(affected=self._connection.execute("select changes()").fetchone()[0])
 
     def send(self, command: str) -> None:

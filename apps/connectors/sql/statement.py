@@ -92,7 +92,6 @@ class Query(msgspec.Struct, frozen=True):
     text: str
     values: list[Any]
     verb: str
-    gives_rows: bool = True  # If false, it still may.
 
 
 class Statement:
@@ -105,7 +104,6 @@ class Statement:
         if self.verb not in VERBS:
             self.faults.append(Message("must begin with one of: %(verbs)s.", verbs=", ".join(VERBS)))
         code = re.sub(rf"(?is){dialect.quoted}|{dialect.comment}", " ", source)
-        self.gives_rows = _gives_rows(code)
         # It only proposes an action. The database itself keeps a read from writing.
         self.changes_rows = self.verb in _WRITING_VERBS or (self.verb == "with" and bool(_WRITE_IN_WITH.search(code)))
         if re.search(r"(?i)into\s+(outfile|dumpfile)\b", code):  # A read-only transaction permits it.
@@ -177,7 +175,7 @@ class Statement:
             if not part.is_optional or all(given.get(name) is not None for name in part.names)
             for piece in (*part.pieces, " ")
         ]
-        return Query("".join(text).strip(), values, self.verb, self.gives_rows)
+        return Query("".join(text).strip(), values, self.verb)
 
     def _literal(self, text: str) -> str:
         return text.replace("%", "%%") if self._dialect is MYSQL else text
@@ -225,15 +223,6 @@ class Statement:
 
     def optional_parts_with(self, name: str) -> Iterator[Fragment]:
         return (part for part in self.parts if part.is_optional and name in part.names)
-
-
-def _gives_rows(code: str) -> bool:
-    depth, outermost = 0, set[str]()
-    for token in re.findall(r"[()]|(?<![:.\w])\w+", code.lower()):
-        depth += (token == "(") - (token == ")")
-        if depth == 0:
-            outermost.add(token)
-    return "returning" in outermost or outermost.isdisjoint(("insert", "update", "delete", "merge", "call", "into"))
 
 
 statement = lru_cache(maxsize=4096)(Statement)
