@@ -7,6 +7,7 @@ What every write does takes a list, so that a whole batch of writes costs a few 
 import time
 from collections.abc import Sequence
 from decimal import Decimal
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -23,6 +24,8 @@ TABLE = Call._meta.db_table
 _FIELDS = [field.attname for field in Call._meta.fields]
 SELECT = f"SELECT {quoted(_FIELDS)} FROM {TABLE}"
 _TARGET = f"{TABLE} ({quoted(_FIELDS)})"
+_values_of = attrgetter(*_FIELDS)
+_DEFAULTS = dict(zip(_FIELDS, _values_of(Call()), strict=True))
 _SPENDING = (State.APPROVED, State.SENDING, State.RUNNING, State.SUCCEEDED, State.UNKNOWN)
 
 
@@ -42,9 +45,14 @@ def spent(budget_key: str, window_s: float) -> Decimal:
     return codec.total(map(Decimal, (amounts or "0").split(",")))
 
 
+def unsaved(**columns: Any) -> Call:
+    """A model is made four times sooner from all its values in order than from keywords."""
+    return Call(*(_DEFAULTS | columns).values())  # type: ignore[misc]
+
+
 def insert(*calls: Call) -> None:
     if calls:
-        insert_rows(_TARGET, [[getattr(call, name) for name in _FIELDS] for call in calls])
+        insert_rows(_TARGET, [*map(_values_of, calls)])
 
 
 def move(call_id: str, sources: tuple[State, ...], state: State, **columns: Any) -> bool:

@@ -20,6 +20,8 @@ _READ_EXACTLY = ("sql", "variables", "params", "request")  # There `Customer` an
 def document(call: Invocation[Any], place: str, template: Document | None = None) -> Document:
     """The parameters that nothing else places, then the template, `mapper` and `bind`. The later wins."""
     rest, mapper = call.params, call.point.mapper
+    if not (template or mapper or call.bound):
+        return dict(rest)
     for name in (*placeholders(template), *mapper):
         rest = without(rest, name)
     filled = fill(template or {}, call.params)

@@ -20,7 +20,7 @@ class Client(NamedTuple):
 
     @classmethod
     def of(cls, headers: Mapping[str, str], params: Document, *, is_search: bool) -> "Client":
-        token = dig(params, "_meta.progressToken")
+        token = dig(params.get("_meta"), "progressToken")
         progress_token = token if isinstance(token, str | int) else None
         wait_s = SHORT_WAIT_S if progress_token is None else LONGEST_WAIT_S  # With one, it expects to wait a while.
         if stated := headers.get("x-reach-wait"):

@@ -13,7 +13,7 @@ from apps.core.next_steps import NextStep
 
 REST_OF_ENVELOPE = "agent-reach/envelope"
 _FOR_BRANCHING = {"ok", "call_id", "retryable", "next_step", "errors", "first_call_id"}  # Not in the text.
-_FOR_META = {"trace_id", "version", "upstream_reason", "did_you_mean", "writes_since"}  # Ids, and what sentences say.
+_FOR_META = ("trace_id", "version", "upstream_reason", "did_you_mean", "writes_since")  # Ids, and what sentences say.
 _OWN_KEYS = frozenset({*Envelope.__struct_fields__, "more"})  # Bare data with one would pass for the gateway's word.
 _ANY_CLIENT = Client()
 # The next steps that REST words in its own terms. A model here has only tools and their arguments.
@@ -46,14 +46,15 @@ def result_of(
     if wording := _WORDINGS.get(whole.get("next_step", "")):
         tools = "reach_search" if client.is_search else "your list of tools"
         whole["suggestion"] = wording.format(tools=tools, wait=client.poll_s, **whole)
-    spared = set(_FOR_META)
+    spared = [*_FOR_META]
     if is_direct or not client.is_search:
-        spared.add("target")
+        spared.append("target")
     if "truncated" in whole or attached.blocks:
-        spared.add("detail_url")
+        spared.append("detail_url")
     if _has_idle_summary(whole):
-        spared.add("summary")
-    structured = {key: value for key, value in whole.items() if key not in spared}
+        spared.append("summary")
+    structured = dict(whole)
+    rest = {key: structured.pop(key) for key in filter(whole.__contains__, spared)}
     if more := _ways_to_more(whole):
         structured["more"] = more
     text = _text_of(structured, attached, is_direct)
@@ -61,7 +62,6 @@ def result_of(
     result = {"content": [{"type": "text", "text": text}, *attached.blocks], "isError": not (whole["ok"] or is_waiting)}
     if client.is_text_only:
         return {**result, "_meta": {REST_OF_ENVELOPE: whole}}
-    rest = {key: value for key, value in whole.items() if key in spared}
     return {**result, "structuredContent": structured, "_meta": {REST_OF_ENVELOPE: rest}}
 
 
@@ -85,7 +85,7 @@ def _text_of(structured: Document, attached: Attached, is_direct: bool) -> str:
 
 
 def _has_own_key(data: object) -> bool:
-    return isinstance(data, dict) and not _OWN_KEYS.isdisjoint([str(key).strip().lower() for key in data])
+    return isinstance(data, dict) and not _OWN_KEYS.isdisjoint(map(str.lower, map(str.strip, map(str, data))))
 
 
 def _ways_to_more(whole: Document) -> str:

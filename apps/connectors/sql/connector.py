@@ -146,9 +146,12 @@ class SqlConnector(Connector[SqlEndpoint, SqlJob, ResultSet]):
 
     def normalize_response(self, raw: ResultSet, call: Invocation[SqlEndpoint]) -> Reply:
         items = raw.items if raw.affected is None else [{"rows_affected": raw.affected}]
-        is_idle_write = call.point.action != "read" and raw.affected == 0
-        # A procedure or a `with` counts the rows of its last statement only.
-        is_idle_write &= statement(call.endpoint.statement, self._kind.dialect).verb not in ("call", "with")
+        is_idle_write = (
+            raw.affected == 0
+            and call.point.action != "read"
+            # A procedure or a `with` counts the rows of its last statement only.
+            and statement(call.endpoint.statement, self._kind.dialect).verb not in ("call", "with")
+        )
         notices = raw.notices + ["The database reports that the statement matched no rows."] * is_idle_write
         return Reply(
             items[0] if call.endpoint.one else items, size=raw.size, is_partial=raw.is_partial, notices=notices

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
@@ -22,6 +22,7 @@ ROWS_AT_A_TIME = 100
 MOST_ON_THE_LOOP = 16 * 1024  # Bytes of one answer.
 CANCEL_TIMEOUT_S = 5
 _CHUNK, _ERROR, _END = map(int, (ExecStatus.TUPLES_CHUNK, ExecStatus.FATAL_ERROR, ExecStatus.PIPELINE_SYNC))
+_PEEK = socket.MSG_PEEK | socket.MSG_DONTWAIT
 _IDLE = int(TransactionStatus.IDLE)
 
 
@@ -73,7 +74,7 @@ class Pipeline:
     def hear(self) -> Heard:
         """For the event loop, when the socket has something."""
         with suppress(OSError, psycopg.Error):
-            self._heard_bytes += len(self._wire.recv(MOST_ON_THE_LOOP, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+            self._heard_bytes += len(self._wire.recv(MOST_ON_THE_LOOP, _PEEK))
             if self._heard_bytes < MOST_ON_THE_LOOP:
                 self._receive()
                 if not self._has_failed:
@@ -119,7 +120,7 @@ class Pipeline:
         while (result := self.next_result()).status == _CHUNK:
             self._adapter.set_pgresult(result, set_loaders=is_first)
             if is_first:
-                self.columns = tuple([(result.fname(at) or b"").decode() for at in range(result.nfields)])
+                self.columns = tuple(map(bytes.decode, map(cast(Any, result.fname), range(result.nfields))))
             is_first = False
             yield from map(self._adapter.load_row, range(result.ntuples), repeat(tuple))
         if result.status == ExecStatus.COMMAND_OK:

@@ -43,7 +43,7 @@ _TAKES_ARRAY = re.compile(r"(?i)(\b(any|all|(?P<unnest>unnest))\s*\(|(?P<overlap
 _CAST_TO_ARRAY = re.compile(r"(?i)(\s*::\s*|\s+as\s+)\w+( varying| precision)?(\([\d, ]+\))?\s*\[\]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dialect:
     quoted: str
     comment: str

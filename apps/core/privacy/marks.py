@@ -1,40 +1,52 @@
 """Which values were masked. A system's own `***` is ordinary text, so the type says it and the text never does."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice, repeat
 from typing import Any
+
+import msgspec
 
 from apps.core.codec import Masked as Masked
 from apps.core.paths import map_leaves
+from apps.core.substrings import contains
 
 MaskedPath = Sequence[str | int | None]  # Keys and list positions. A final None means the key before it, not its value.
 MASK = Masked("***")
+_MAY_HOLD_A_MASK = (Masked, dict, list)
+_is_key: Any = str.__instancecheck__
 
 
 def masked_paths(value: Any) -> list[MaskedPath]:
     """Where `value` is masked, as JSON to store beside it. `with_masks` puts the marks back."""
-    return list(_paths(value, []))
+    return [] if _is_surely_unmasked(value) else list(_paths(value, []))
 
 
 def masked_fields(value: Any, most: int | None = None) -> list[str]:
     """The same as dotted names, without list positions. The name of the whole is empty. `most` ends the search."""
-    paths = islice(_paths(value, []), most)
-    return list(dict.fromkeys(".".join(step for step in path if isinstance(step, str)) for path in paths))
+    return [*{".".join(filter(_is_key, path)): None for path in islice(_paths(value, []), most)}]
 
 
 def holds_mask(value: Any) -> bool:
     return next(_paths(value, []), None) is not None
 
 
+def _is_surely_unmasked(value: Any) -> bool:
+    """Much quicker than a walk. The plain encoder refuses a masked value, and a masked key shows its asterisks."""
+    try:
+        return not contains(msgspec.json.encode(value), "***")
+    except (TypeError, ValueError, RecursionError):
+        return False
+
+
 def _paths(value: Any, above: list[str | int | None]) -> Iterator[MaskedPath]:
     if isinstance(value, Masked):
         yield above
     elif isinstance(value, (dict, list)):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(step, Masked):
-                yield [*above, step, None]
-            if isinstance(child, (Masked, dict, list)):
-                yield from _paths(child, [*above, step])
+        steps, children = (value, value.values()) if isinstance(value, dict) else (range(len(value)), value)
+        if steps is value and Masked in map(type, steps):
+            yield from ([*above, key, None] for key in steps if isinstance(key, Masked))
+        for step in compress(steps, map(isinstance, children, repeat(_MAY_HOLD_A_MASK))):
+            yield from _paths(value[step], [*above, step])
 
 
 def with_masks(value: Any, paths: Iterable[MaskedPath] | None) -> Any:

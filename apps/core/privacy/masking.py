@@ -11,7 +11,7 @@ from operator import is_not
 from typing import Any
 
 from apps.core import codec
-from apps.core.paths import ABSENT, leaves
+from apps.core.paths import ABSENT
 from apps.core.privacy import markup
 from apps.core.privacy.detectors.scanner import may_name_a_secret
 from apps.core.privacy.labels import Labels
@@ -170,12 +170,15 @@ class Search:
                 changes[key] = shown
         return node | changes if changes else node
 
-    def _note(self, covered: Any) -> None:
-        for item in covered if isinstance(covered, list) else [covered]:
-            for leaf in leaves(item) if isinstance(item, _CONTAINERS) else [item]:
-                if leaf is not None and leaf is not MASK and not isinstance(leaf, bool):
-                    text = codec.plain(leaf)
-                    self.found[text] = leaf is not item and self.found.get(text, True)
+    def _note(self, covered: Any, *, is_part: bool = False) -> None:
+        """The items of a list count as whole values, and what is inside one of them as parts."""
+        if isinstance(covered, _CONTAINERS):
+            is_object = isinstance(covered, dict)
+            for item in covered.values() if isinstance(covered, dict) else covered:
+                self._note(item, is_part=is_part or is_object or isinstance(item, list))
+        elif covered is not None and covered is not MASK and not isinstance(covered, bool):
+            text = codec.plain(covered)
+            self.found[text] = is_part and self.found.get(text, True)
 
     def _read(self, text: str, parents: str) -> None:
         if (inner := self._keys.json_in(text)) is not None:

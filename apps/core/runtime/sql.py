@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from django.db import connection
 from django.utils import timezone
@@ -26,6 +26,11 @@ def stored_now() -> Any:
 
 
 def rows_of(statement: str, *values: Any) -> list[Any]:
+    if connection.vendor == "postgresql":  # The driver's own search for `%s` takes longer than a batch's query.
+        connection.ensure_connection()
+        with connection.wrap_database_errors, cast(Any, connection).Database.RawCursor(connection.connection) as raw:
+            numbered = statement.replace("%s", "$%d") % (*range(1, len(values) + 1),)
+            return list(raw.execute(numbered, values).fetchall())
     with connection.cursor() as cursor:
         cursor.execute(statement, values)
         return list(cursor.fetchall())

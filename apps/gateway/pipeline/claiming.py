@@ -42,6 +42,7 @@ class StaleConversation(Stale):
 class _Claimant(msgspec.Struct):
     call: AdmittedCall
     key: DuplicateKey
+    turns: Turns
     row: Call
     sending: Entry
     released: Addition | None
@@ -55,21 +56,20 @@ async def claim(call: AdmittedCall) -> Outcome | Decision | None:
         key = repeats.duplicate_key(call)
         waiting = recording.prepare(_pending(call, call.needs)) if call.needs else None
         sending, released = recording.sending_entry(call), remembering.released(call)
-        return _Claimant(call, key, new_row(call, key), sending, released, waiting)
+        return _Claimant(call, key, _turns_of(call, key), new_row(call, key), sending, released, waiting)
 
     claimant = await offload_if_large(call.weight, prepare)
-    result = await call.services.ledger.together(_claim_all, claimant, _turns_of(claimant))
+    result = await call.services.ledger.together(_claim_all, claimant, claimant.turns)
     call.request.stopwatch.lap("claim")
     if isinstance(result, Stale):
         raise result
     return await repeats.as_repeat_of(result, call, claimant.key) if isinstance(result, Call) else result
 
 
-def _turns_of(claimant: _Claimant) -> Turns:
+def _turns_of(call: AdmittedCall, key: DuplicateKey) -> Turns:
     """It waits for claims of the same key, budget, conversation or fingerprint. Deliberate repeats share the last."""
-    row, alike = claimant.row, claimant.key.fingerprints
-    own = [*filter(None, (row.key_hash, row.budget_key)), *remembering.conversations_of(claimant.call)]
-    return Turns(own, alike) if claimant.key.deliberate.every_one else Turns([*own, *alike])
+    own = [*filter(None, (key.key_hash, call.spending and call.spending[0])), *remembering.conversations_of(call)]
+    return Turns(own, key.fingerprints) if key.deliberate.every_one else Turns([*own, *key.fingerprints])
 
 
 def _claim_all(batch: Batch, claimants: list[_Claimant]) -> list[Stale | Call | Outcome | None]:
@@ -96,16 +96,14 @@ def _claim_all(batch: Batch, claimants: list[_Claimant]) -> list[Stale | Call | 
 
 
 def _independent(claimants: list[_Claimant]) -> Iterator[list[_Claimant]]:
-    """Splits claims into batches that share no key, fingerprint or budget."""
+    """Splits claims before each that must be alone at a subject of an earlier one, so that it sees that one's row."""
     group, taken = list[_Claimant](), set[str]()
     for claimant in claimants:
-        row = claimant.row
-        is_wanted_anyway = claimant.key.deliberate.every_one
-        if not taken.isdisjoint([row.key_hash, row.budget_key, *(() if is_wanted_anyway else row.fingerprints)]):
+        if not taken.isdisjoint(claimant.turns.alone):
             yield group
             group, taken = [], set()
         group.append(claimant)
-        taken |= {row.key_hash, *row.fingerprints, row.budget_key} - {""}
+        taken.update(*claimant.turns)
     yield group
 
 
@@ -149,7 +147,7 @@ def new_row(call: CheckedCall, key: DuplicateKey) -> Call:
     request, spec, now = call.request, call.point.spec, time.time()
     budget_key, amount = call.spending or ("", 0)
     resource = call.point.system.connector.resource_of(call.payload) if call.is_write else ""
-    return Call(
+    return claims.unsaved(
         id=request.id,
         state=State.SENDING.value,
         agent=call.agent.name,

@@ -117,11 +117,9 @@ def _entry(outcome: Outcome) -> tuple[Entry, str]:
 
 def _encoded(facts: Document, parts: Document) -> bytes:
     """A record with asterisks in it says which of them are masks."""
-    body = codec.encode(record := facts | parts)
-    if not (most := count(body, _MASK)):
-        return body
-    record["masked"] = masked_fields(parts, most)
-    return codec.encode(record)
+    body = codec.encode(facts | parts)
+    most = count(body, _MASK)
+    return b'%b,"masked":%b}' % (body[:-1], codec.encode(masked_fields(parts, most))) if most else body
 
 
 def _masked_parts(outcome: Outcome) -> Document:

@@ -20,7 +20,10 @@ def redacted(parts: Document, outcome: Outcome) -> Document:
         renamed = outcome.presented.renamed if outcome.presented else ()
         if is_withheld(outcome):
             unrecorded += as_sensitive(parts.get("data"), body if isinstance(body, str) else None)
-        parts, fields = _without_withheld(parts, outcome), fields.union(filter(None, renamed))
+            parts = _without_reply(parts)
+        if briefs := parts.get("context"):
+            parts = parts | {"context": briefs | {name: MASK for name in _may_rename(call) if name in briefs}}
+        fields = fields.union(filter(None, renamed)) if renamed else fields
     return for_ledger(parts, fields, unrecorded, is_moved=bool(outcome.step_results) or call.request.is_step)
 
 
@@ -54,15 +57,11 @@ def is_withheld(outcome: Outcome) -> bool:
     return bool((is_text or call.position.remainder or (shown and "" in shown.renamed)) and call.sensitive)
 
 
-def _without_withheld(parts: Document, outcome: Outcome) -> Document:
-    parts = dict(parts)
-    if is_withheld(outcome):
-        if reason := parts.get("upstream_reason"):
-            parts["error_message"] = Masked(parts["error_message"].removesuffix(reason) + MASK)
-        parts |= {name: MASK for name in ("data", "upstream_reason") if parts.get(name) is not None}
-    if briefs := parts.get("context"):
-        parts["context"] = briefs | {name: MASK for name in _may_rename(outcome.call) if name in briefs}
-    return parts
+def _without_reply(parts: Document) -> Document:
+    masks = {name: MASK for name in ("data", "upstream_reason") if parts.get(name) is not None}
+    if reason := parts.get("upstream_reason"):
+        masks["error_message"] = Masked(parts["error_message"].removesuffix(reason) + MASK)
+    return parts | masks
 
 
 def _body(outcome: Outcome) -> Any:
