@@ -21,7 +21,7 @@ from apps.audit.changes import Journal, journal
 from apps.audit.models import Kind
 from apps.audit.turns import Turns, take_free, wait_for
 from apps.core.request import new_id
-from apps.core.runtime.sql import ROWS_PER_STATEMENT
+from apps.core.runtime.sql import ROWS_PER_STATEMENT, promptly
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -180,10 +180,13 @@ class Writer:
             self._work_off([job for job in waiting if job.need is _Need.ANSWER])
             self._work_off([job for job in waiting if job.need is not _Need.ANSWER])
         with suppress(Error):
-            if self._end:
-                with journal("gateway") as audit:
-                    _announce(audit, CHAIN_CLOSED, self._end)
+            promptly(self._close_chain)
         connection.close()
+
+    def _close_chain(self) -> None:
+        if self._end:
+            with journal("gateway") as audit:
+                _announce(audit, CHAIN_CLOSED, self._end)
 
     def _work_off(self, waiting: list[_Job]) -> None:
         size = MOST_TAKING_TURNS if any(job.turns for job in waiting) else ROWS_PER_STATEMENT
@@ -197,7 +200,7 @@ class Writer:
         if not jobs:
             return
         try:
-            self._store(jobs)
+            promptly(lambda: self._store(jobs))
             self.is_failing &= jobs[0].need is _Need.ANSWER  # A full store can still be read.
         except (OperationalError, InterfaceError) as error:
             # The commit may have happened, so the chain's end is not known; and no step may run twice.

@@ -1,15 +1,19 @@
 """Raw SQL helpers, for what the ORM lacks and for hot paths on which it is too slow."""
 
-from collections.abc import Iterator, Sequence
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Literal, cast
 
-from django.db import connection
+from django.db import OperationalError, connection
 from django.utils import timezone
 from filelock import FileLock
 
 ROWS_PER_STATEMENT = 500
+_hurried = threading.local()
 
 
 def marks(count: int) -> str:
@@ -49,6 +53,28 @@ def insert_rows(target: str, rows: Sequence[Sequence[Any]]) -> None:
             part = rows[start : start + ROWS_PER_STATEMENT]
             values = ", ".join([f"({', '.join('?' * len(part[0]))})"] * len(part))
             connection.connection.execute(f"INSERT INTO {target} VALUES {values}", [*chain.from_iterable(part)])
+
+
+def promptly(write: Callable[[], None]) -> None:
+    """
+    Runs `write` as soon as SQLite's lock is free; by itself SQLite would sleep for up to 100 ms between tries.
+
+    `write` must take the lock before it does anything else, and the thread must make all its writes this way.
+    """
+    if connection.vendor != "sqlite":
+        return write()
+    connection.ensure_connection()
+    if getattr(_hurried, "connection", None) is not connection.connection:
+        rows_of("PRAGMA busy_timeout = 3")
+        _hurried.connection = connection.connection
+    give_up_at = time.monotonic() + connection.settings_dict["OPTIONS"]["timeout"]
+    while True:
+        try:
+            return write()
+        except OperationalError as error:
+            is_busy = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            if not is_busy or time.monotonic() > give_up_at:
+                raise
 
 
 @contextmanager
