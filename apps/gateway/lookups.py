@@ -52,7 +52,7 @@ class Lookups:
         if query:
             found = await listing.search(self.services.router, catalogue, agent, query, params, limit)
         else:
-            found = listing.page(listing.offered_to(catalogue, agent, even_if_down=even_if_down), cursor, limit)
+            found = listing.page(catalogue, agent, cursor, limit, even_if_down=even_if_down)
         mask = partial(for_ledger, {"intent": query}, catalogue.all_sensitive if query else (), params)
         asked = await offload_if_large(len(codec.encode(params)), mask) if query else {}
         await self.record_read(caller, Kind.DISCOVER, {**asked, "tools": len(found.points)})

@@ -1,7 +1,9 @@
 """Which tools an agent is shown."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from apps.core.codec import Document
 from apps.core.errors import Code, ReachError
@@ -20,28 +22,27 @@ class Listing:
     next: str | None = None
 
 
-def offered_to(catalogue: Catalogue, agent: Agent, *, even_if_down: bool = False) -> list[Point]:
-    """In order of name."""
-    points = catalogue.view_of(agent).switched_on
+def _offered(catalogue: Catalogue, points: Iterable[Point], *, even_if_down: bool = False) -> Iterable[Point]:
     if not catalogue.writes_enabled:
-        points = list(filter(catalogue.is_offered, points))
+        points = filter(catalogue.is_offered, points)
     if not even_if_down and (catalogue.circuits or catalogue.health):
-        points = list(filter(catalogue.is_up, points))
+        points = filter(catalogue.is_up, points)
     return points
 
 
-def page(points: list[Point], cursor: str | None, limit: int | None) -> Listing:
+def page(catalogue: Catalogue, agent: Agent, cursor: str | None, limit: int | None, *, even_if_down: bool) -> Listing:
     """The cursor is the last name given, so a change between pages neither skips nor repeats a tool."""
-    start = bisect_right(points, cursor or "", key=lambda point: point.name)
-    end = start + min(limit or DEFAULT_PAGE, LARGEST_PAGE)
-    return Listing(points[start:end], next=points[end - 1].name if end < len(points) else None)
+    points, size = catalogue.view_of(agent).switched_on, min(limit or DEFAULT_PAGE, LARGEST_PAGE)
+    rest = points[bisect_right(points, cursor or "", key=lambda point: point.name) :]
+    found = list(islice(_offered(catalogue, rest, even_if_down=even_if_down), size + 1))
+    return Listing(found[:size], next=found[size - 1].name if len(found) > size else None)
 
 
 async def search(
     router: Router, catalogue: Catalogue, agent: Agent, query: str, params: Document | None, limit: int | None
 ) -> Listing:
     check_intent_length(query)
-    allowed, offered = catalogue.callable_by(agent), offered_to(catalogue, agent)
+    allowed, offered = catalogue.callable_by(agent), list(_offered(catalogue, catalogue.view_of(agent).switched_on))
     if len(offered) < len(allowed):
         allowed = frozenset(point.name for point in offered)
     limit = min(limit or DEFAULT_MATCHES, LARGEST_PAGE)
