@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from apps.audit import chain
 from apps.audit.chain import Entry
+from apps.audit.changes import journal
 from apps.audit.models import Record
 from apps.audit.verification import verify
 from apps.audit.writer import LedgerDown
@@ -52,6 +53,18 @@ def test_a_write_is_in_the_ledger_before_it_arrives(gateway, upstream):
     answer = gateway.call(gateway.point(method="POST"))
     assert answer["data"] == ["sending"]
     assert [record["status"] for record in gateway.records(answer)] == ["sending", "succeeded"]
+
+
+def test_a_call_outwaits_a_change_that_holds_the_lock_for_several_tries(gateway, monkeypatch):
+    gateway.call(gateway.point())
+    insert, tries = chain.insert_rows, []
+    monkeypatch.setattr(chain, "insert_rows", lambda *arguments: tries.append(1) or insert(*arguments))
+    with ThreadPoolExecutor() as pool:
+        with journal("ann"):
+            answer = pool.submit(gateway.call, "thing.get")
+            eventually(lambda: len(tries) > 2 or answer.done())
+        assert answer.result()["ok"]
+    assert verify().problems == []
 
 
 def test_concurrent_calls_share_commits_and_each_has_its_record(gateway, monkeypatch):
