@@ -154,7 +154,8 @@ class Presenter:
                 raise failures.unreadable(problem)
             notices.append(f"The reply {problem}.")
             return None
-        shown = projection.project(data, self._fields, gaps := set[str]())
+        gaps: set[str] = set()
+        shown = projection.project(data, self._fields, gaps)
         if gaps and (lacking := list(islice(projection.missing([data], self._fields), 20))):
             notices.append(f"The reply lacks these declared fields: {', '.join(lacking)}.")
         if isinstance(data, dict) and BESIDE_THE_DATA in data and dig(shown, BESIDE_THE_DATA) is ABSENT:

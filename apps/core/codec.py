@@ -17,6 +17,7 @@ from apps.core.substrings import contains, count
 Document = dict[str, Any]
 
 _UNROUNDED = Context(prec=MAX_PREC)
+_FEW_DECIMALS = 8
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _ZEROS_THAT_A_FLOAT_DROPS = re.compile(rb'\.(?:\d+0(?![\d"])|0000)')  # As in 10.50 and 0.0000001.
 # Java and JavaScript cut texts in the middle of an emoji. The first two alternatives step over what is whole.
@@ -123,7 +124,8 @@ def decode(data: bytes | str, *, exactly: bool = True) -> Any:
 
 def decode_bulk(data: bytes | str) -> Any:
     """Quicker for many numbers, if a float keeps the digits of each. 1E2 may be written back as 100.0."""
-    encoded = data.encode() if isinstance(data, str) else data
+    if count(encoded := data.encode() if isinstance(data, str) else data, ".") <= _FEW_DECIMALS:
+        return decode(data)
     return decode(data, exactly=has_digit_run(encoded, 16, b".") or bool(_ZEROS_THAT_A_FLOAT_DROPS.search(encoded)))
 
 
@@ -143,7 +145,7 @@ def decode_reply(reply: str) -> Any:
 
 def stated(document: Document) -> Document:
     """Without the keys whose values are empty, zero, false or None."""
-    return dict(compress(document.items(), document.values()))
+    return dict(compress(document.items(), document.values())) if any(document.values()) else {}
 
 
 def text(value: Any) -> str:

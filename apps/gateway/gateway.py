@@ -27,7 +27,6 @@ DRAIN_S = 100  # From the signal. With the rest of the stop, it fits the two min
 
 class Gateway:
     def __init__(self, flow_runner: Callable[[Pipeline], FlowRunner]) -> None:
-        self.loop = asyncio.get_running_loop()
         self.services = Services()
         self.authenticator = Authenticator(self.services)
         self.pipeline = Pipeline(self.services, flow_runner)
@@ -56,7 +55,7 @@ class Gateway:
         self._resuming = asyncio.create_task(_repeat(self._resumer.tick, TICK_S))
 
     def begin_draining(self) -> None:
-        self._drained_at = min(self._drained_at, self.loop.time() + DRAIN_S)
+        self._drained_at = min(self._drained_at, self.services.loop.time() + DRAIN_S)
         self._resuming.cancel()
         self.lookups.release_waiters()
 
@@ -64,7 +63,9 @@ class Gateway:
         """Lets calls that are under way finish and be recorded."""
         self.begin_draining()
         if self.services.tasks:
-            _, unfinished = await asyncio.wait(self.services.tasks, timeout=self._drained_at - self.loop.time())
+            _, unfinished = await asyncio.wait(
+                self.services.tasks, timeout=self._drained_at - self.services.loop.time()
+            )
             if unfinished:
                 logger.warning("Stopping with work under way after %d s. A write among it will be unknown.", DRAIN_S)
         for task in (*self._chores, *self.services.tasks):

@@ -50,7 +50,7 @@ def check_of(waiting: QuerySet[Approval] | QuerySet[Question], token: str | None
 async def _read(rows: Sequence[Call], patience_s: float, gateway: Gateway) -> list[Reading]:
     pipeline, began, catalogue = gateway.pipeline, time.time(), await gateway.services.watcher.confirm()
     calls = await run_db(lambda: [restored(pipeline, catalogue, row, Entrance.APPROVED) for row in rows])
-    deadline = gateway.loop.time() + patience_s
+    deadline = gateway.services.loop.time() + patience_s
     turns = defaultdict[str | None, asyncio.Semaphore](lambda: asyncio.Semaphore(READS_AT_ONCE))
 
     async def answer(request: CallRequest) -> Outcome:

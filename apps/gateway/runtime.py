@@ -39,7 +39,7 @@ def from_thread(work: Callable[[Gateway], Coroutine[Any, Any, T]]) -> T:
     """Runs `work` on the gateway's loop and waits. Never call it in a transaction: the ledger would wait for it."""
     gateway = current()
     with translation.override(None):  # It runs in a copy of this context, and what it records is English.
-        return asyncio.run_coroutine_threadsafe(work(gateway), gateway.loop).result()
+        return asyncio.run_coroutine_threadsafe(work(gateway), gateway.services.loop).result()
 
 
 def confirmed_catalogue() -> Catalogue:

@@ -30,6 +30,7 @@ LONGEST_CALL_S = 660
 
 class Services:
     def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()  # Asking for it is a system call.
         self.ledger = Writer()
         self.secrets = SecretWatcher(self._retire)
         self.watcher = Watcher(self._catalogue_changed, self.secrets)

@@ -17,7 +17,7 @@ _REFUSALS = ("Client", "Sender", "VersionMismatch", "MustUnderstand", "DataEncod
 
 def may_hold_fault(text: str) -> bool:
     """A quick look that spares other replies the parsing."""
-    return "Fault" in text and _ENVELOPE.match(text) is not None
+    return _ENVELOPE.match(text) is not None and "Fault" in text
 
 
 def fault_in(document: Document) -> Document | None:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from apps.connectors import failures
@@ -56,6 +57,7 @@ def _read(response: HttpResponse, declared: Response) -> Reply:
     return reply
 
 
+@lru_cache(maxsize=256)
 def is_textual(media_type: str) -> bool:
     return bool(_TEXTUAL.search(media_type))
 
@@ -63,7 +65,7 @@ def is_textual(media_type: str) -> bool:
 def _body(response: HttpResponse, declared: Response) -> Any:
     if not response.content:
         return None
-    if declared.format == "auto" and not _TEXTUAL.search(response.media_type):
+    if declared.format == "auto" and not is_textual(response.media_type):
         return response.content
     try:
         text = _text(response, declared)
@@ -92,7 +94,7 @@ def _value(text: str, media_type: str, declared: Response) -> Any:
 
 def _error(response: HttpResponse, declared: Response) -> SystemFailure:
     try:
-        text = _text(response, declared) if _TEXTUAL.search(response.media_type) else ""
+        text = _text(response, declared) if is_textual(response.media_type) else ""
         if (fault := _fault_in(text)) and response.status in (400, 500):  # The statuses that SOAP gives its faults.
             return soap.failure_of(fault)
         body = fault or _account(text, response.media_type, declared)

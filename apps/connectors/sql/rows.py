@@ -30,7 +30,8 @@ def collect(
     found: Iterable[Sequence[Any]], columns: Callable[[], Iterable[str]], max_rows: int, max_bytes: int
 ) -> ResultSet:
     """Reads rows until `max_rows` or `max_bytes` is reached. A stream knows its `columns` only once it has a row."""
-    rows, names, remaining, step = ResultSet(), list[str](), iter(found), 1
+    rows, remaining, step = ResultSet(), iter(found), 1
+    names: list[str] = []
     # Batches grow, so that small rows are handled in bulk and huge ones are noticed early.
     while batch := list(islice(remaining, min(step, max_rows + 1 - len(rows.items)))):
         names = names or _distinct(tuple(columns()))

@@ -20,6 +20,7 @@ from apps.core.privacy.recurrence import Span
 from apps.core.substrings import contains, count
 
 _CONTAINERS = (dict, list)
+_LOWER = bytes(range(256)).lower()
 _JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 # Each alternative holds one of the scanner's SECRET_STEMS.
 _SECRET_KEY = re.compile(
@@ -67,6 +68,9 @@ class Keys:
             or (self.has_paths and self._ends_a_path(_folded(f"{parents}.{key}")))
         )
 
+    def covered_in(self, node: dict[str, Any], parents: str) -> Iterable[str]:
+        return compress(node, map(self.covers, node, repeat(parents))) if self.has_paths else filter(self.covers, node)
+
     def _ends_a_path(self, path: str) -> bool:
         """With or without XML's namespace prefixes."""
         return path.endswith(self._paths) or re.sub(r"(?<=\.)\w+:", "", path).endswith(self._paths)
@@ -78,7 +82,7 @@ class Keys:
         """
         if not self._has_plain_names or contains(encoded, b"\\\\"):
             return None
-        folded = (encoded.lower() if encoded.isascii() else encoded.decode().lower().encode()).translate(None, b"-_ @")
+        folded = (encoded if encoded.isascii() else encoded.decode().lower().encode()).translate(_LOWER, b"-_ @")
         if self._secret_looking and may_name_a_secret(folded):
             return None
         most = 0
@@ -156,7 +160,7 @@ class Search:
         return node
 
     def _masked_object(self, node: dict[str, Any], parents: str) -> dict[str, Any]:
-        covered, changes = dict.fromkeys(compress(node, map(self._keys.covers, node, repeat(parents)))), {}
+        covered, changes = dict.fromkeys(self._keys.covered_in(node, parents)), {}
         self._left -= len(covered)
         for key in covered:
             if node[key] is not None and node[key] is not MASK:

@@ -112,7 +112,8 @@ class CheckedCall(msgspec.Struct, frozen=True):
 
     @property
     def timeout_s(self) -> float:
-        return min(self.point.spec.timeout_s, (self.request.body.meta.timeout_ms or float("inf")) / 1000)
+        declared, stated_ms = self.point.spec.timeout_s, self.request.body.meta.timeout_ms
+        return min(declared, stated_ms / 1000) if stated_ms else declared
 
     @property
     def secrets(self) -> Secrets:

@@ -1,9 +1,9 @@
 """A call as it comes in: who asks for what, and by which way. Nothing in it changes afterwards."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from enum import Flag, auto
-from time import perf_counter_ns
+from math import floor
+from time import perf_counter
 from typing import Any
 
 import msgspec
@@ -77,20 +77,20 @@ class Trial:
 class Stopwatch:
     """Times a call's stages for the ledger."""
 
-    __slots__ = ("_began_us", "_lap_began_us", "stages_us")
+    __slots__ = ("_began", "_lap_began_us", "stages_us")
 
     def __init__(self) -> None:
-        self._began_us = self._lap_began_us = perf_counter_ns() // 1000
-        self.stages_us: dict[str, int] = defaultdict(int)
+        self._began, self._lap_began_us = perf_counter(), 0
+        self.stages_us: dict[str, int] = {}
 
     def lap(self, stage: str) -> None:
-        now_us = perf_counter_ns() // 1000
-        self.stages_us[stage] += now_us - self._lap_began_us
+        now_us = floor((perf_counter() - self._began) * 1e6)
+        self.stages_us[stage] = self.stages_us.get(stage, 0) + now_us - self._lap_began_us
         self._lap_began_us = now_us
 
     @property
     def elapsed_s(self) -> float:
-        return (perf_counter_ns() // 1000 - self._began_us) / 1e6
+        return perf_counter() - self._began
 
 
 class Parent(msgspec.Struct, frozen=True):

@@ -60,7 +60,7 @@ class _CallMeter(Meter):
 async def attempt(call: AdmittedCall, flows: FlowRunner, deadline: float, progress: Any = None) -> Outcome:
     """One exchange with the system, and what the agent is to read of it. A poll brings its `progress`."""
     reporting.before_sending(call.request)
-    if asyncio.get_running_loop().time() >= deadline:
+    if call.services.loop.time() >= deadline:
         failure = failures.unreachable("the call's time ran out before it could be sent")
         return Outcome.failed(call, failure, timed_out=True)
     if remainder := call.position.remainder:
@@ -83,7 +83,7 @@ async def _with_own_credential(call: AdmittedCall, deadline: float, progress: An
     outcome = await _guarded(call, _call_system(call, deadline, progress))
     failure = outcome.failure
     if system.sourced and failure and failure.code == Code.UPSTREAM_DENIED and failure.effect != Effect.UNKNOWN:
-        patience_s = (deadline - asyncio.get_running_loop().time()) / 2
+        patience_s = (deadline - call.services.loop.time()) / 2
         if await call.services.secrets.has_replaced(system, credential, patience_s):
             call = replace(call, credential=system.credential)
             return await _guarded(call, _call_system(call, deadline, progress))

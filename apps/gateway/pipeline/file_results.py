@@ -29,7 +29,8 @@ class ResultFiles:
     __slots__ = ("_call", "kept")
 
     def __init__(self, call: CheckedCall) -> None:
-        self._call, self.kept = call, list[File]()
+        self._call = call
+        self.kept: list[File] = []
 
     @property
     def _hides_something(self) -> bool:

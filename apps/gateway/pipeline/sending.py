@@ -32,7 +32,7 @@ class SendPermit:
         self._circuit = call.catalogue.circuits.get(call.point.name) if self._tests_the_system else None
         self._holds_probe = False
         self._timeout_s = timeout_s = call.timeout_s
-        self._deadline = asyncio.get_running_loop().time() + timeout_s - min(call.context_s, timeout_s / 2)
+        self._deadline = call.services.loop.time() + timeout_s - min(call.context_s, timeout_s / 2)
 
     async def __aenter__(self) -> "SendPermit":
         system, services = self._system, self._call.services
@@ -60,7 +60,7 @@ class SendPermit:
         return outcome
 
     async def _with_retries(self) -> Outcome:
-        call, spec, loop = self._call, self._call.point.spec, asyncio.get_running_loop()
+        call, spec, loop = self._call, self._call.point.spec, self._call.services.loop
         policy, doubtful = spec.retry_policy, None
         failed: list[str] = []
         while True:
