@@ -102,8 +102,11 @@ class Connection(asyncio.Protocol):
         return bool(self._upload or self._transport.get_write_buffer_size())
 
     def close(self) -> None:
+        if self.is_open and self._is_complete and not self._is_sending:
+            self._transport.close()  # Below TLS there is another buffer, which may still hold the end of the request.
+        elif self._is_open:
+            self._transport.abort()
         self._is_open = False
-        self._transport.abort()
         if self._upload:
             self._upload.cancel()
         self._wake()

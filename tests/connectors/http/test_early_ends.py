@@ -25,13 +25,14 @@ TAKEN = b"HTTP/1.1 202 Taken\r\nContent-Length: 0\r\n\r\n"
 def exchange(request):
     """Sends one request to `serve`, which gets the socket. Returns the response and what `serve` returned."""
 
-    async def send(url, tls, **parts):
+    async def send(url, tls, served, **parts):
         client = HttpClient(tls)
         try:
             async with asyncio.timeout(10) as limit:
                 return await client.send(HttpRequest("POST", url, **parts), limit.when(), may_resend=False)
         finally:
             await client.close()
+            await asyncio.to_thread(served.exception, 10)  # A gateway's loop lives on, too.
 
     def run(serve, authority=None, **parts):
         def accept():
@@ -43,7 +44,9 @@ def exchange(request):
         with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
             listener.settimeout(10)
             served, port = thread.submit(accept), listener.getsockname()[1]
-            return request.param(send(f"http{'s' if tls else ''}://127.0.0.1:{port}", tls, **parts)), served.result()
+            return request.param(
+                send(f"http{'s' if tls else ''}://127.0.0.1:{port}", tls, served, **parts)
+            ), served.result()
 
     return run
 
@@ -51,6 +54,7 @@ def exchange(request):
 def take_then_read(wire):
     received = wire.recv(1000).partition(b"\r\n\r\n")[2]
     wire.sendall(TAKEN)
+    time.sleep(0.05)
     return len(received) + len(wire.makefile("rb").read())
 
 
@@ -76,8 +80,9 @@ def test_a_slow_reader_gets_all_of_a_tls_reply_that_ends_without_a_goodbye(excha
 @pytest.mark.parametrize(
     "parts", [{"body": LARGE}, {"file_body": FileBody(LARGE, {"none": None})}], ids=["held", "file"]
 )
-def test_a_server_that_accepts_before_it_reads_still_gets_the_whole_request(exchange, parts):
-    response, received = exchange(take_then_read, **parts)
+@pytest.mark.parametrize("over_tls", [False, True], ids=["plain", "TLS"])
+def test_a_server_that_accepts_before_it_reads_still_gets_the_whole_request(exchange, tmp_path, parts, over_tls):
+    response, received = exchange(take_then_read, Authority(tmp_path) if over_tls else None, **parts)
     assert (response.status, received) == (202, len(LARGE))
 
 
