@@ -181,14 +181,14 @@ async def _rehearse(admission: Admission) -> Outcome:
         return await _stopped(call, stop)
     needs, flow = await claiming.would_need_approval(call), call.point.flow
     if stop:
-        fate = "be recorded in shadow mode, and not sent."
+        fate = f"{_FATES[Verdict.SHADOW]}."
     elif needs:
-        fate = f"wait for approval. {' '.join(need.reason for need in needs)}"
+        fate = f"{_FATES[Verdict.NEEDS_APPROVAL]}. {' '.join(need.reason for need in needs)}"
     elif flow and any(step.spec.approval for step in call.catalogue.used_by(call.point)):
-        fate = "be sent, and a step of it may wait for approval."
+        fate = "would be sent, and a step of it may wait for approval."
     else:
-        fate = "be sent."
-    envelope = success(f"Nothing was called. {call.point.name} would {fate}", None, "dry_run", **call.about)
+        fate = "would be sent."
+    envelope = success(f"Nothing was called. {call.point.name} {fate}", None, "dry_run", **call.about)
     return Outcome(call, replace(envelope, approval_required=bool(needs)))
 
 
