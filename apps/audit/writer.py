@@ -28,6 +28,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 PATIENCE_S = 15
 MOST_GATHERINGS = 3
+WORTH_A_TRANSACTION = 32  # Jobs.
 MOST_TAKING_TURNS = 100  # In one transaction. All of them share PostgreSQL's table of locks.
 CHAIN_OPENED, CHAIN_CLOSED = "chain.opened", "chain.closed"
 
@@ -65,6 +66,10 @@ class _Job(msgspec.Struct):
     is_put_off: bool = False
     result: Any = None
     error: Exception | None = None
+
+
+def _is_plain(job: _Job) -> bool:
+    return job.need is _Need.ENTRY
 
 
 def _add_entries(batch: Batch, entries: list[Entry]) -> list[None]:
@@ -106,6 +111,8 @@ class Writer:
         self._unsent: list[_Job] = []
         self._waiting: dict[asyncio.Future[Any], float] = {}
         self._end: Link | None = None
+        self._in_hand = 0  # The jobs that the thread has.
+        self._is_holding = False
         self.is_failing = False
         self._thread = threading.Thread(target=self._run, name="ledger", daemon=True)
         self._thread.start()
@@ -148,11 +155,15 @@ class Writer:
         """A commit costs as much as ten records, so it waits while each pass of the loop brings more. No timer runs."""
         if left and len(self._unsent) > seen:
             self._loop.call_soon(self._gather, len(self._unsent), left - 1)
+        elif self._in_hand and len(self._unsent) < WORTH_A_TRANSACTION and not all(map(_is_plain, self._unsent)):
+            # A write comes three times. Unless those that are in hand can catch up, two halves pay for each trip.
+            self._is_holding = True
         else:
             self._send()
 
     def _send(self) -> None:
         jobs, self._unsent = self._unsent, []
+        self._in_hand += len(jobs)
         self._jobs.put(jobs)
 
     def give_up_on_stalled(self) -> None:
@@ -243,6 +254,10 @@ class Writer:
         self._end = end
 
     def _finish(self, jobs: list[_Job]) -> None:
+        self._in_hand -= len(jobs)
+        if self._is_holding and not self._in_hand:
+            self._is_holding = False
+            self._loop.call_soon(self._gather, 0, MOST_GATHERINGS)
         for job in jobs:
             if job.is_put_off and (since := self._waiting.get(job.future)):
                 pause_s = random.uniform(0.0005, 0.003) + min((self._loop.time() - since) / 20, 0.05)

@@ -119,6 +119,27 @@ def test_a_read_whose_record_fails_gives_no_data(gateway, monkeypatch):
     assert "data" not in answer
 
 
+def test_a_step_that_comes_during_a_commit_shares_the_next_with_what_follows_from_that_one(gateway):
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    async def write(running):
+        ledger = running.services.ledger
+
+        async def twice():
+            await ledger.commit(lambda _: has_begun.set() or may_end.wait(20))
+            return await ledger.commit(lambda batch: batch)
+
+        early = asyncio.create_task(twice())
+        await asyncio.to_thread(has_begun.wait, 20)
+        late = ledger.commit(lambda batch: batch)
+        await asyncio.sleep(0.01)
+        may_end.set()
+        return await early, await late
+
+    second_of_the_early, late = runtime.from_thread(write)
+    assert second_of_the_early is late
+
+
 def test_one_bad_row_never_fails_its_batch(gateway):
     async def write(running):
         ledger = running.services.ledger
