@@ -45,6 +45,10 @@ class Session(ABC):
     idle_since = 0.0
     wire: socket.socket | None = None  # A duplicate of its socket, which no other connection can come to own.
 
+    @property
+    def is_cut(self) -> bool:
+        return not (self.is_sound and self.wire) or self.wire.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) != 0
+
     def hear(self) -> Heard:
         """Called on the event loop when `wire` has something. It must not wait."""
         return Heard.NEEDS_A_THREAD
@@ -181,11 +185,11 @@ class Lane(Generic[S]):
     def _hear(self, session: S) -> None:
         if (use := self._listening[session]) is None:  # It has probably hung up, which its next use finds out.
             self._stop_listening(session)
-        elif (heard := session.hear()) is Heard.ALL and session.is_sound:
+        elif session.is_cut or (heard := session.hear()) is Heard.NEEDS_A_THREAD:
+            self._hand_to_a_thread(use, session)  # uvloop reports a reset only once, even if bytes came before it.
+        elif heard is Heard.ALL:
             self._listening[session] = None
             self._finish(use, *self._serve(use, session))
-        elif heard is not Heard.A_PART or not session.is_sound:
-            self._hand_to_a_thread(use, session)
 
     def _stop_listening(self, session: S) -> None:
         if session in self._listening and session.wire:

@@ -1,5 +1,6 @@
 import os
 import socket
+import struct
 import threading
 from contextlib import suppress
 
@@ -48,8 +49,9 @@ class Relay:
                 client, server = self._listener.accept()[0], socket.create_connection(self._target)
                 self._sockets += [client, server]
                 hit = threading.Event()
-                for source, sink in ((client, server), (server, client)):
-                    threading.Thread(target=self._pump, args=[source, sink, source is client, hit], daemon=True).start()
+                self._requests = threading.Thread(target=self._pump, args=[client, server, True, hit], daemon=True)
+                self._requests.start()
+                threading.Thread(target=self._pump, args=[server, client, False, hit], daemon=True).start()
 
     def _pump(self, source, sink, is_request, hit):
         with suppress(OSError):
@@ -63,6 +65,16 @@ class Relay:
                     break
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
+
+    def reset_after(self, last_bytes):
+        """Sends them to the newest client, and resets its connection."""
+        client = self._sockets[-2]
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.sendall(last_bytes)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.shutdown(socket.SHUT_RD)  # A socket stays open while a thread waits on it.
+        self._requests.join()
+        client.close()
 
     def cut_all(self):
         while self._sockets:

@@ -10,6 +10,7 @@ from tests.connectors.databases import MANY, SLOW, Shop
 from tests.connectors.support import Relay, point, system
 from tests.support.deadlines import ALMOST, LONG_MS
 from tests.support.pooled import pooled
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.services
 ONCE = {"retry_policy": {"retryable": False}}
@@ -103,6 +104,27 @@ def test_a_connection_that_died_while_idle_is_replaced(warm, relay, shop):
     [row] = read()["data"]
     shop.run(f"select pg_terminate_backend({row['pid']}, 5000)")
     assert read()["data"] != [row]
+
+
+def test_large_parameters_are_encoded_in_a_thread(warm, in_threads):
+    count = warm()("select cardinality(:ids::int[]) as n", {"ids": "array"}, {"one": True})
+    in_threads.clear()
+    assert count(ids=[1, 2])["data"] == {"n": 2}
+    assert in_threads == []
+    assert count(ids=[1] * 10_000)["data"] == {"n": 10_000}
+    assert len(in_threads) == 1
+
+
+def test_a_reset_after_a_part_of_the_answer_frees_its_place(warm, relay, server):
+    read = warm(relay.url)("select 424242 as n")
+    relay.trigger, relay.then = b"424242", "silence"
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(read)
+        eventually(lambda: relay.triggered)
+        relay.trigger = None
+        server.thread.loop.call_soon_threadsafe(relay.reset_after, b"1")  # So the loop learns of both at once.
+        assert answer.result().get("data") == [{"n": 424242}]
+    assert read()["ok"]
 
 
 @pytest.mark.parametrize(("declared", "times"), [({}, 2), ({"idempotent": False}, 1)])

@@ -19,7 +19,7 @@ from psycopg.pq.abc import PGresult
 from apps.connectors.lanes import Heard
 
 ROWS_AT_A_TIME = 100
-MOST_ON_THE_LOOP = 16 * 1024  # Bytes of one answer.
+MOST_ON_THE_LOOP = 16 * 1024  # Bytes of a statement's values, and of its answer.
 CANCEL_TIMEOUT_S = 5
 _CHUNK, _ERROR, _END = map(int, (ExecStatus.TUPLES_CHUNK, ExecStatus.FATAL_ERROR, ExecStatus.PIPELINE_SYNC))
 _PEEK = socket.MSG_PEEK | socket.MSG_DONTWAIT

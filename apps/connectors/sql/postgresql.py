@@ -34,7 +34,7 @@ from apps.connectors.sql.database import (
     transient_failure,
 )
 from apps.connectors.sql.datetimes import in_zone
-from apps.connectors.sql.pipeline import Pipeline
+from apps.connectors.sql.pipeline import MOST_ON_THE_LOOP, Pipeline
 from apps.connectors.sql.rows import ResultSet, collect
 from apps.connectors.sql.statement import POSTGRESQL
 from apps.core import codec
@@ -102,7 +102,7 @@ class PostgreSql(Database):
             yield "url", str(OWN_STORE)
 
     def send_ahead(self, job: SqlJob, turn: Turn) -> bool:
-        if not (self._is_checked and self._writes_iso_dates):
+        if not (self._is_checked and self._writes_iso_dates) or len(codec.encode(job.query.values)) > MOST_ON_THE_LOOP:
             return False
         self._begin = _beginning(job, turn.remaining_s)
         has_left = self._pipeline.send(self._begin, job.query.text, self._values(job), after=[b"rollback"])
