@@ -1,7 +1,6 @@
 """What each of the product's processes sets up for itself."""
 
 import gc
-import math
 import os
 import signal
 import sys
@@ -11,31 +10,32 @@ from functools import cache
 
 SUPERVISOR = "REACH_SUPERVISOR_PID"
 NEVER = 2**31 - 1
+HEADROOM = 1.25  # A heap that has grown by more since the last search has a large job in it.
 
 
 class FullCollections:
     """
-    Python would search the whole heap whenever a large job is under way, and find next to nothing. Garbage shows
-    as memory that stays in use after the job, so this searches only when that has doubled.
+    Python would search the whole heap just when a large job has filled it, and every call waits while it does. This
+    searches by the clock, since a few objects of garbage may hold megabytes, but puts that off during such a job.
     """
 
     def __init__(self) -> None:
-        self._least = math.inf
+        self._most_blocks = HEADROOM * sys.getallocatedblocks()
 
     def keep_up(self) -> None:
+        took_s = 0.0
         while True:
-            self.consider(min(map(_blocks_after, [10] * 6)))
+            time.sleep(min(max(10, 1000 * took_s), 120))  # A thousandth of the time goes on it.
+            began = time.thread_time()
+            self.consider(sys.getallocatedblocks())
+            took_s = time.thread_time() - began
 
     def consider(self, blocks_in_use: int) -> None:
-        if blocks_in_use > 2 * self._least:
+        if blocks_in_use < self._most_blocks:
             gc.collect()
-            self._least = sys.getallocatedblocks()
-        self._least = min(self._least, blocks_in_use)
-
-
-def _blocks_after(seconds: float) -> int:
-    time.sleep(seconds)
-    return sys.getallocatedblocks()
+            self._most_blocks = HEADROOM * sys.getallocatedblocks()
+        else:
+            self._most_blocks *= HEADROOM  # What stays in use is no job, but a larger catalogue or garbage.
 
 
 @cache

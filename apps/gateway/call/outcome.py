@@ -43,6 +43,8 @@ class Outcome(msgspec.Struct, frozen=True):
 
     @classmethod
     def failed(cls, call: CheckedCall, cause: SystemFailure, **more: Any) -> "Outcome":
+        # The frames that it passed hold it in turn, and so would keep the call and its reply until a collection.
+        cause.__traceback__ = cause.__context__ = cause.__cause__ = None
         is_in_doubt = cause.effect == Effect.UNKNOWN
         error = in_doubt(cause, is_idempotent=call.point.spec.is_idempotent) if is_in_doubt else cause
         return cls(call, failure(error, **call.about), failure=cause, **more)

@@ -2,6 +2,8 @@ import gc
 import sys
 import weakref
 
+import pytest
+
 from apps.core.runtime.processes import FullCollections
 
 
@@ -10,17 +12,14 @@ class Knot:
         self.itself = self
 
 
-def test_old_garbage_is_collected_once_the_memory_in_use_has_doubled():
+@pytest.mark.parametrize(("growth", "looks"), [(1, [1]), (2, range(4, 10))])
+def test_old_garbage_is_collected_however_little_but_later_during_a_large_job(growth, looks):
     knot, collections, blocks = Knot(), FullCollections(), sys.getallocatedblocks()
     watched = weakref.ref(knot)
     gc.collect(1)  # It is old now.
     gc.disable()
     try:
         del knot
-        for in_use in (3 * blocks, blocks, 2 * blocks):
-            collections.consider(in_use)
-        assert watched()
-        collections.consider(2 * blocks + 1)
-        assert not watched()
+        assert next(look for look in range(1, 20) if collections.consider(growth * blocks) or not watched()) in looks
     finally:
         gc.enable()
