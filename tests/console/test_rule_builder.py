@@ -196,3 +196,9 @@ def test_a_budget_is_picked_and_read_back(build):
     assert "n adds up to at most 1,000 in 12 hours for each end user" in builder.do().text
     builder.save()
     assert saved()["budget"] == {"sum": "params.n", "max": 1000, "per": "meta.user", "window_s": 43_200}
+
+
+def test_a_budget_in_cel_outlasts_an_edit_of_something_else(build):
+    budget = {"sum": "params.n // And the fee:\n+ 5", "max": 100}
+    build(budget=budget).form.press("_save", description="Pays.")
+    assert (saved()["description"], saved()["budget"]) == ("Pays.", budget)

@@ -25,7 +25,9 @@ class Forms(HTMLParser):
         form, name = self.found[-1], attrs.get("name")
         form["names"].add(name)
         if tag == "input" and (attrs.get("type") != "checkbox" or "checked" in attrs):
-            form["values"].setdefault(name, []).append(attrs.get("value", "on" if "checked" in attrs else ""))
+            value = attrs.get("value", "on" if "checked" in attrs else "")
+            is_one_line = attrs.get("type", "text") == "text"
+            form["values"].setdefault(name, []).append(value.replace("\n", "") if is_one_line else value)
         elif tag in ("textarea", "select"):
             self._open, form["values"][name] = (tag, name), []
         elif tag == "option" and self._open and ("selected" in attrs or not form["values"][self._open[1]]):

@@ -17,8 +17,19 @@ from apps.core.rules.plain.reading import value_of
 from apps.core.rules.plain.sentences import source_words
 
 Chosen = tuple[str, str]  # A field's or a truth's CEL, and nothing; or one of _TYPED, and what was typed beside it.
-_TYPED = _PARAMETER, _TEXT, _NUMBER, _CEL = ":parameter", ":text", ":number", ":cel"
+_TYPED = _PARAMETER, _TEXT, _NUMBER, CEL = ":parameter", ":text", ":number", ":cel"
 _USUAL = ("meta.user", "meta.verified_user", "meta.session_id", "agent.name")
+
+
+def picker(name: str, choices: dict[str, str], chosen: Chosen, attrs: Any) -> SafeString:
+    """The choices, then CEL. Its box is a textarea, since an input would join a comment to the line after it."""
+    chooser = forms.Select(attrs, [*choices.items(), (CEL, _("Write it in CEL…"))]).render(name, chosen[0])
+    return render_to_string("console/parts/source.html", {"name": name, "chooser": chooser, "typed": chosen[1]})
+
+
+def chosen_in(data: Any, name: str) -> Chosen | None:
+    choice, typed = data.get(name), data.get(f"{name}-typed", "").replace("\r\n", "\n").strip()
+    return (choice, typed if choice in _TYPED else "") if choice else None
 
 
 class SourceInput(forms.Widget):
@@ -27,17 +38,15 @@ class SourceInput(forms.Widget):
         self.fields = fields
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Chosen | None:
-        choice, typed = data.get(name), data.get(f"{name}-typed", "").replace("\r\n", "\n").strip()
-        return (choice, typed if choice in _TYPED else "") if choice else None
+        return chosen_in(data, name)
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         choice, typed = value or ("", "")
         fields = dict.fromkeys([*self.fields, *[choice] * (choice not in ("", *_TYPED))])
         choices = {"": "—"} | {cel: source_words(cel).translated for cel in fields}
         choices |= {_PARAMETER: _("Another parameter…"), _TEXT: _("A fixed text…"), _NUMBER: _("A fixed number…")}
-        choices |= {"true": _("Always yes"), "false": _("Always no"), _CEL: _("Write it in CEL…")}
-        chooser = forms.Select(self.attrs, list(choices.items())).render(name, choice, attrs)
-        return render_to_string("console/parts/source.html", {"name": name, "chooser": chooser, "typed": typed})
+        choices |= {"true": _("Always yes"), "false": _("Always no")}
+        return picker(name, choices, (choice, typed), self.build_attrs(self.attrs, attrs))
 
 
 def source_slot(path: Path, vocabulary: Vocabulary) -> Slot:
@@ -54,7 +63,7 @@ def _show(source: Any) -> Chosen:
             return _TEXT, value
         case Decimal():
             return _NUMBER, cel_of(value)
-    return _CEL, cel.replace("\r\n", "\n").strip()
+    return CEL, cel.replace("\r\n", "\n").strip()
 
 
 def _read(chosen: Chosen) -> str:
@@ -65,6 +74,6 @@ def _read(chosen: Chosen) -> str:
         return cel_of(controls.read_text(typed))
     if choice == _NUMBER:
         return cel_of(controls.read_number(typed))
-    if choice == _CEL and not typed:
+    if choice == CEL and not typed:
         raise forms.ValidationError(_("Enter a value."))
     return typed or choice

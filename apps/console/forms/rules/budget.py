@@ -13,14 +13,13 @@ from apps.console.forms.rules.controls import Choices, read_number
 from apps.console.forms.rules.live import LiveWidget, VocabularyOf
 from apps.console.forms.rules.vocabulary import Vocabulary
 from apps.console.forms.slots import Slot
+from apps.console.forms.value_sources import CEL, chosen_in, picker
 from apps.core import codec
 from apps.core.errors import Invalid
 from apps.core.rules.plain.reading import field_of
 from apps.core.rules.plain.sentences import budget_sentence, field_words
 from apps.core.specs import parse
 from apps.registry.specs import Budget
-
-_CEL = "cel"  # The choice that reveals an input for any expression.
 
 
 class ValuePicker(LiveWidget):
@@ -31,14 +30,15 @@ class ValuePicker(LiveWidget):
         self.attrs, self.choices_in = {}, choices_in
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
-        return data.get(f"{name}-cel") if data.get(name) == _CEL else data.get(name)
+        choice, typed = chosen_in(data, name) or ("", "")
+        return typed if choice == CEL else choice
 
     def describe(self, name: str, value: Any) -> dict[str, Any]:
         choices, value = dict(self.choices_in(self.vocabulary_of(self.document))), value or ""
         if field := field_of(value):
             choices.setdefault(value, field_words(field).translated)
-        chosen = value if value in choices or not value else _CEL
-        return {"choices": [*choices.items(), (_CEL, _("Write it in CEL…"))], "chosen": chosen, "cel": value}
+        chosen = value if value in choices or not value else CEL
+        return {"picker": picker(name, choices, (chosen, value), {"id": f"id_{name}"})}
 
 
 class BudgetSentence(LiveWidget):
