@@ -10,8 +10,8 @@ from apps.console.templatetags.console import page_of
 DOCUMENT = {"openapi": "3.0.0", "paths": {"/a": {"get": {"operationId": "list", "summary": "Lists."}}}}
 
 
-def upload(visitor, **where):
-    file = SimpleUploadedFile("api.json", json.dumps(DOCUMENT).encode())
+def upload(visitor, document=DOCUMENT, **where):
+    file = SimpleUploadedFile("api.json", json.dumps(document).encode())
     return visitor.post("/admin/import/", {"file": file, "namespace": "crm", "system": "Pet-Shop", **where})
 
 
@@ -32,3 +32,12 @@ def test_with_no_source_the_form_asks_for_a_file(gateway, visit):
         page = visit("li").get("/admin/import/").press("namespace", "crm", system=system)
         assert "Choose a file" in page.text
         assert "needs mcp" not in page.text
+
+
+def test_what_an_import_archives_is_not_said_to_be_imported(visit, upstream):
+    root = visit("root")
+    upload(root, url=upstream.url).press("publish")
+    renamed = DOCUMENT | {"paths": {"/b": {"get": {"operationId": "find", "summary": "Finds."}}}}
+    done = upload(root, renamed).press("drafts", point=["pet_shop.list", "pet_shop.find"]).text
+    assert "1 operation was imported as a draft." in done
+    assert "Archived: pet_shop.list." in done

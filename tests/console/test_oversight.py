@@ -8,6 +8,7 @@ from apps.audit.changes import journal
 from apps.audit.models import Record
 from apps.registry.models import ReachPoint
 from apps.resilience.models import Health
+from apps.usage import reports
 from tests.support.live import declared
 from tests.support.upstream import drop
 
@@ -102,6 +103,7 @@ def test_the_matrix_marks_unused_grants_and_denials_and_revokes(gateway, visit):
     assert "idle Read Unused —" in text
     assert "used Read Calls 1 Denied 3" in text
     assert "outsider → used × 3" in text
+    assert "idle Read" in visit("sec").get("/admin/matrix/", point="Idle").text
     visit("sec").get("/admin/why/", agent="bot", point="used").press("role", "")
     assert gateway.call("used").code == "POLICY_DENIED"
     assert gateway.tools() == ["idle"]
@@ -230,3 +232,29 @@ def test_a_mock_trial_says_what_a_real_call_would_meet(gateway, visit):
     bench = visit("li").open(ReachPoint.objects.get(name="pay"), "try")
     assert "It would wait for a person's approval." in bench.press("pretend", mock="{}", **{"param-amount": 500}).text
     assert "No rule would stop a real call." in bench.press("pretend", mock="{}", **{"param-amount": 5}).text
+
+
+def test_the_ledger_spells_out_what_is_invisible_in_a_summary_or_a_target(gateway, visit):
+    gateway.point(params={"to": "string"}, response={"summary": "Found {params.to}."})
+    gateway.call("thing.get", {"to": "acct\u202e123"})
+    assert "Found acct\\u202e123." in visit("sec").get(LEDGER).text
+    refused = gateway.call("pay\u202eteg")
+    page = visit("sec").open(Record.objects.get(call_id=refused["call_id"]))
+    assert "pay\\u202eteg" in page.text
+    assert "\u202e" not in page.text
+
+
+def test_lists_of_trouble_and_of_an_agents_calls_say_when_they_are_cut(gateway, visit, monkeypatch):
+    root, names, cut = visit("root"), ("one", "two"), "There are more than are listed here."
+    gateway.apply(reachpoints=list(map(declared, names)))
+    for name in names:
+        gateway.call(name)
+        root.post(CONTROLS, {"command": "trip", "name": name})
+        root.post(CONTROLS, {"command": "off", "section": "reachpoints", "name": name})
+    reports.bring_up_to_date()
+    for most in (2, 1):
+        monkeypatch.setattr("apps.console.views.controls.MAX_LISTED", most)
+        monkeypatch.setattr("apps.console.admin.access.POINTS_SHOWN", most)
+        for page in (root.get(CONTROLS), root.open(Agent.objects.get(name="bot"), "shadow")):
+            assert (cut in page.text) == (most == 1)
+    assert "two ReachPoint" in root.get(CONTROLS, page=2).text

@@ -3,6 +3,7 @@
 import re
 
 from django.contrib.auth.models import Group, User
+from django.utils import timezone
 
 from apps.access.accounts import save_group
 from apps.access.models import Agent
@@ -10,6 +11,7 @@ from apps.access.people import COMMAND_LINE
 from apps.audit.models import Record
 from apps.catalogue.models import Review
 from apps.console.signin import totp
+from apps.console.signin.models import Identity
 from apps.registry.models import Namespace
 from tests.console.signin.support import Browser, code_for
 from tests.console.test_lists import names_on
@@ -97,6 +99,15 @@ def test_an_administrator_unlocks_a_person(gateway, visit):
     assert Record.objects.get(status="person.unlocked").actor == "root"
 
 
+def test_no_password_is_made_for_somebody_who_could_not_use_it(visit):
+    root = visit("root")
+    old = root.open(person("li"))
+    Identity.objects.create(user=person("li"), issuer="https://id.example.com", subject="1")
+    assert "Make a new password" not in root.open(person("li")).text
+    assert "no password works here" in old.press("reset").text
+    assert not Record.objects.filter(status="person.password_reset").exists()
+
+
 def test_a_second_step_is_not_undone_by_an_old_tab_but_by_an_administrator(gateway, visit):
     (browser := Browser(gateway.url)).sign_in("li")
     key = browser.offered_key(TWO_STEP)
@@ -117,6 +128,13 @@ def test_an_agents_keys_are_its_own_and_stop_with_their_holder(gateway, visit):
     assert "Its holder is switched off" in root.open(person("li").keys.get()).text
     root.post("/admin/controls/", {"command": "off", "section": "agents", "name": "bot"})
     assert "Stopped" in root.get(link).text
+
+
+def test_an_expired_key_is_not_said_to_work_on_after_a_rotation(visit):
+    root, key = visit("root"), person("li").keys
+    assert "This one works" in root.open(key.get()).text
+    key.update(expires_at=timezone.now())
+    assert "This one works" not in root.open(key.get()).text
 
 
 def test_a_teams_checklist_counts_only_its_own_steps(gateway, upstream, visit):

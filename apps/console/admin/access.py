@@ -74,9 +74,10 @@ class AgentAdmin(OverseenAdmin):
             return go_to(request, review_url(report) or self.url("change", row.pk))
         held = Record.objects.filter(matching(kind=Kind.CALL, agent=row.name, error_code=Code.SHADOWED.value))
         is_counted = counting.catch_up(seconds=0)
-        usage = reports.busiest_points(row.name, POINTS_SHOWN)
+        usage = reports.busiest_points(row.name, POINTS_SHOWN + 1)
         writes = held.order_by("-id")[:SHADOWED_WRITES_SHOWN] if any(use.shadowed for use in usage) else []
-        context = {"usage": usage, "writes": writes, "token": edit_token(row), "state": self.state(row)}
+        shown = {"usage": usage[:POINTS_SHOWN], "is_cut": len(usage) > POINTS_SHOWN}
+        context = {**shown, "writes": writes, "token": edit_token(row), "state": self.state(row)}
         return self.show(request, "console/shadow.html", row.name, row=row, is_counted=is_counted, **context)
 
     @admin.display(description=_("Owner"))

@@ -17,6 +17,7 @@ from apps.console.admin.base import ActorAdmin
 from apps.console.pages import go_to, whole_number
 from apps.console.stats import timeline
 from apps.console.stats.filters import LedgerFilters
+from apps.console.templatetags.console import plain
 from apps.search import export, finding
 
 RECORDS_PER_PAGE = 50
@@ -63,7 +64,8 @@ class LedgerAdmin(ActorAdmin):
             "spans": timeline.spans([*reversed(earlier), *later]),
             "is_cut": max(len(earlier), len(later)) > LONGEST_TRACE // 2,
         }
-        return self.show(request, "console/record.html", f"{row.target or row.get_kind_display()} #{row.pk}", **context)
+        title = f"{plain(row.target) or row.get_kind_display()} #{row.pk}"
+        return self.show(request, "console/record.html", title, **context)
 
 
 def _is_diff(value: object) -> bool:

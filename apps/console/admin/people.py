@@ -18,9 +18,9 @@ from apps.access.people import SECURITY, Actor
 from apps.console.admin.base import ActorAdmin, badges, listed
 from apps.console.admin.membership import MembershipForm, save_checked
 from apps.console.pages import go_to
-from apps.console.signin import throttle, totp, unlocking
+from apps.console.signin import identities, throttle, totp, unlocking
 from apps.core.codec import Document
-from apps.core.errors import Invalid
+from apps.core.errors import Conflict, Invalid
 
 ROLES = {
     MEMBER: _("Member"),
@@ -120,7 +120,10 @@ class PersonAdmin(AdministeredAdmin):
         return self.show(request, "console/form.html", self.add_title, form=form)
 
     def change(self, request: HttpRequest, actor: Actor, row: User) -> HttpResponseBase:
+        is_external = identities.is_external(row)
         if "reset" in request.POST:
+            if is_external:
+                raise Conflict(str(_("They sign in with their company account, so no password works here.")))
             password = accounts.reset_password(actor, row)
             return self.show(request, "console/password.html", row.username, password=password)
         if "unlock" in request.POST:
@@ -140,7 +143,7 @@ class PersonAdmin(AdministeredAdmin):
         if (unsaved := save_checked(actor, form, read, save) if form.is_valid() else {"form": form}) is None:
             return self.saved(request)
         signing_in = {"is_locked": bool(throttle.locked_among([row.username])), "has_two_step": totp.is_on(row)}
-        return self.show(request, "console/person.html", row.username, **unsaved, **signing_in)
+        return self.show(request, "console/person.html", row.username, is_external=is_external, **unsaved, **signing_in)
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listed = super().get_changelist_instance(request)

@@ -12,14 +12,14 @@ from django.utils.translation import gettext as _
 from apps.access.people import Actor
 from apps.catalogue import switches
 from apps.catalogue.manifest import visible_rows
-from apps.console.pages import go_back, page, require, show, whole_number
+from apps.console.pages import go_back, page, paginate, require, show, whole_number
 from apps.core.errors import Conflict, Invalid
 from apps.resilience.models import Circuit, Health
 
 MAX_LISTED = 200
 
 
-def trouble(actor: Actor, limit: int = MAX_LISTED) -> dict[str, Any]:
+def trouble(actor: Actor, limit: int) -> dict[str, Any]:
     points, systems = (visible_rows(actor, section).values("name") for section in ("reachpoints", "systems"))
     is_in_the_way = Q(tripped=True) | Q(open_until__isnull=False) | Q(held_until__gt=time.time())
     circuits = Circuit.objects.filter(is_in_the_way, point__in=points)
@@ -27,6 +27,7 @@ def trouble(actor: Actor, limit: int = MAX_LISTED) -> dict[str, Any]:
     return {
         "circuits": circuits.order_by("point")[:limit],
         "sick": sick.order_by("system")[:limit],
+        "is_cut": max(circuits.count(), sick.count()) > limit,
         "writes_are_on": switches.writes_are_on(),
     }
 
@@ -41,7 +42,8 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         messages.success(request, done)
         return go_back(request)
     off = [visible_rows(actor, section).filter(enabled=False).order_by("name") for section in switches.SWITCHED]
-    context = {"switched_off": [row for rows in off for row in rows[:MAX_LISTED]], **trouble(actor)}
+    context = {"page": paginate(request, [row for rows in off for row in rows], MAX_LISTED)}
+    context |= trouble(actor, MAX_LISTED)
     return show(request, "console/controls.html", _("Circuits and switches"), context)
 
 

@@ -230,14 +230,17 @@ def _finish(request: HttpRequest, work: Import, upload: Upload) -> HttpResponse:
         raise Invalid([("", str(_("Tick at least one operation.")))])
     report = work.run(chosen, publish=publish)
     upload.delete()
-    count = sum(item.operation.key in chosen for item in work.items)
+    count = sum(item.operation.key in chosen and item.state != REMOVED for item in work.items)
     if report.review:
         announce(request, report)
-    elif publish:
+    elif count and publish:
         messages.success(request, ngettext("%d operation was imported.", "%d operations were imported.", count) % count)
-    else:
+    elif count:
         done = ngettext("%d operation was imported as a draft.", "%d operations were imported as drafts.", count)
         messages.success(request, done % count)
+    removed = [item.name for item in work.items if item.operation.key in chosen and item.state == REMOVED]
+    if removed and not report.review:
+        messages.success(request, _("Archived: %(names)s.") % {"names": ", ".join(removed)})
     for skipped in work.skipped:
         if skipped.operation in chosen:
             messages.warning(request, f"{skipped.operation}: {skipped.reason}")

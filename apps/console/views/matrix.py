@@ -40,7 +40,7 @@ class Cell:
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     actor.require_oversight(gettext_noop("see who can reach what"))
     asked = {key: request.GET.get(key, "").strip() for key in ("agent", "point", "namespace")}
-    points = ReachPoint.objects.current().exclude(status=ReachPoint.Status.DRAFT).filter(name__contains=asked["point"])
+    points = ReachPoint.objects.current().exclude(status=ReachPoint.Status.DRAFT).filter(name__icontains=asked["point"])
     if asked["namespace"]:
         points = points.filter(system__namespace__name=asked["namespace"])
     agents = Agent.objects.current().filter(name__icontains=asked["agent"]).order_by("name")
