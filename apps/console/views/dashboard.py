@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from apps.access.grants import AccessTarget, role_opens
+from apps.access.models import Agent, Key, Role
 from apps.access.people import Actor
+from apps.access.specs import AgentSpec, RoleSpec
 from apps.catalogue.manifest import visible_rows
-from apps.console.lookups import access_progress
 from apps.console.pages import page, show
 from apps.console.templatetags.console import duration, grouped
 from apps.console.views import controls, inbox
@@ -52,7 +55,7 @@ def _steps(actor: Actor) -> list[SetupStep]:
     builds, oversees, is_administrator = actor.owns_any, actor.oversees, actor.is_administrator
     has_namespace, has_system = (visible_rows(actor, section).exists() for section in ("namespaces", "systems"))
     is_published = visible_rows(actor, "reachpoints").exclude(status=ReachPoint.Status.DRAFT).exists()
-    has_role, has_agent, has_key = access_progress(actor)
+    has_role, has_agent, has_key = _access_progress(actor)
     return [
         SetupStep(
             _("Make a namespace, and name its owners"), "registry_namespace_add", has_namespace, is_administrator
@@ -63,6 +66,24 @@ def _steps(actor: Actor) -> list[SetupStep]:
         SetupStep(_("Add an agent with that role"), "access_agent_add", has_agent, oversees),
         SetupStep(_("Make the agent's key, and paste the first call"), "access_key_add", has_key, oversees),
     ]
+
+
+def _access_progress(actor: Actor) -> tuple[bool, bool, bool]:
+    """Whether a published point that this person sees has a role, an agent with that role, and such an agent's key."""
+    roles = {spec["name"]: RoleSpec(**spec) for spec in Role.objects.current().values_list("spec", flat=True)}
+    agents = [AgentSpec(**spec) for spec in Agent.objects.current().values_list("spec", flat=True)]
+    valid = Key.objects.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+    with_keys = set(valid.values_list("agent__name", flat=True))
+    points = visible_rows(actor, "reachpoints").exclude(status=ReachPoint.Status.DRAFT)
+    has_role = has_agent = False
+    for spec, namespace in points.values_list("spec", "system__namespace__name").iterator(50) if roles else ():
+        target = AccessTarget.of(spec, namespace)
+        opening = {name for name, role in roles.items() if role_opens(role, target)}
+        granted = [it for it in agents if namespace in it.namespaces and not opening.isdisjoint(it.roles)]
+        if any(it.name in with_keys or it.jwt_clients for it in granted):
+            return True, True, True
+        has_role, has_agent = has_role or bool(opening), has_agent or bool(granted)
+    return has_role, has_agent, False
 
 
 def _charts(actor: Actor, hours: int, label_format: str) -> list[dict[str, Any]]:

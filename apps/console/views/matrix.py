@@ -9,13 +9,12 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
 from apps.access import policies
-from apps.access.grants import is_granted, roles_of
-from apps.access.models import Agent, Role
+from apps.access.grants import AccessTarget, is_granted, roles_of
+from apps.access.models import Agent, Policy, Role
 from apps.access.people import Actor
-from apps.access.specs import AgentSpec, RoleSpec
+from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
 from apps.catalogue.changes import apply
 from apps.catalogue.manifest import ManifestEntry, edit_token, visible_names
-from apps.console.lookups import access_target_of, all_policies
 from apps.console.pages import announce, go_back, not_found, page, paginate, require_post, show
 from apps.evidence.narrowing import denial
 from apps.registry.models import ReachPoint
@@ -62,11 +61,11 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
 def _grid(points: list[ReachPoint], agents: list[AgentSpec], since_us: int) -> list[tuple[ReachPoint, list[Cell]]]:
     held = Role.objects.current().filter(name__in={name for agent in agents for name in agent.roles})
     roles = {role.name: RoleSpec(**role.spec) for role in held}
-    bans = list(filter(policies.always_denies, all_policies()))
+    bans = list(filter(policies.always_denies, (PolicySpec(**policy.spec) for policy in Policy.objects.current())))
     usage = reports.uses(Q(agent__in=[agent.name for agent in agents], target__in=[point.name for point in points]))
 
     def cells(point: ReachPoint) -> list[Cell]:
-        target, found = access_target_of(point), []
+        target, found = AccessTarget.of(point.spec, point.system.namespace.name), []
         covering = policies.covering(bans, target)
         for agent in agents:
             use = usage.get((agent.name, point.name)) or Use()
