@@ -4,11 +4,11 @@ from decimal import Decimal
 from typing import Any
 
 from django import forms
-from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from apps.console.forms.rules import controls
+from apps.console.forms.rules.controls import CEL, Chosen, chosen_in, picker
 from apps.console.forms.rules.vocabulary import Vocabulary
 from apps.console.forms.slots import Path, Slot
 from apps.core import codec
@@ -16,20 +16,8 @@ from apps.core.rules.plain.clauses import Field, cel_of
 from apps.core.rules.plain.reading import value_of
 from apps.core.rules.plain.sentences import source_words
 
-Chosen = tuple[str, str]  # A field's or a truth's CEL, and nothing; or one of _TYPED, and what was typed beside it.
-_TYPED = _PARAMETER, _TEXT, _NUMBER, CEL = ":parameter", ":text", ":number", ":cel"
+_PARAMETER, _TEXT, _NUMBER = ":parameter", ":text", ":number"
 _USUAL = ("meta.user", "meta.verified_user", "meta.session_id", "agent.name")
-
-
-def picker(name: str, choices: dict[str, str], chosen: Chosen, attrs: Any) -> SafeString:
-    """The choices, then CEL. Its box is a textarea, since an input would join a comment to the line after it."""
-    chooser = forms.Select(attrs, [*choices.items(), (CEL, _("Write it in CEL…"))]).render(name, chosen[0])
-    return render_to_string("console/parts/source.html", {"name": name, "chooser": chooser, "typed": chosen[1]})
-
-
-def chosen_in(data: Any, name: str) -> Chosen | None:
-    choice, typed = data.get(name), data.get(f"{name}-typed", "").replace("\r\n", "\n").strip()
-    return (choice, typed if choice in _TYPED else "") if choice else None
 
 
 class SourceInput(forms.Widget):
@@ -42,7 +30,7 @@ class SourceInput(forms.Widget):
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         choice, typed = value or ("", "")
-        fields = dict.fromkeys([*self.fields, *[choice] * (choice not in ("", *_TYPED))])
+        fields = dict.fromkeys([*self.fields, *[choice] * (choice not in ("", _PARAMETER, _TEXT, _NUMBER, CEL))])
         choices = {"": "—"} | {cel: source_words(cel).translated for cel in fields}
         choices |= {_PARAMETER: _("Another parameter…"), _TEXT: _("A fixed text…"), _NUMBER: _("A fixed number…")}
         choices |= {"true": _("Always yes"), "false": _("Always no")}

@@ -9,11 +9,10 @@ from django.utils.translation import gettext as _
 
 from apps.console.forms import slots
 from apps.console.forms.durations import duration
-from apps.console.forms.rules.controls import Choices, read_number
+from apps.console.forms.rules.controls import CEL, Choices, chosen_in, picker, read_number
 from apps.console.forms.rules.live import LiveWidget, VocabularyOf
 from apps.console.forms.rules.vocabulary import Vocabulary
 from apps.console.forms.slots import Slot
-from apps.console.forms.value_sources import CEL, chosen_in, picker
 from apps.core import codec
 from apps.core.errors import Invalid
 from apps.core.rules.plain.reading import field_of

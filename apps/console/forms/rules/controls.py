@@ -9,6 +9,8 @@ from typing import Any
 from zoneinfo import available_timezones
 
 from django import forms
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from apps.console.forms.rules.vocabulary import Vocabulary
@@ -17,6 +19,8 @@ from apps.core.rules.plain.reading import field_of
 from apps.core.rules.plain.sentences import field_words
 
 Choices = list[tuple[str, Any]]
+Chosen = tuple[str, str]  # A value's CEL, and nothing; or a choice that begins with a colon, and what was typed for it.
+CEL = ":cel"
 ANY_FIELD = ".*"  # After a holder's CEL, for a field whose name is typed.
 _NUMBER = re.compile(r"-?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?", re.ASCII)
 
@@ -27,6 +31,17 @@ def select(label: str, choices: Iterable[tuple[str, Any]]) -> forms.Field:
 
 def text_input(label: str, **attrs: str) -> forms.Field:
     return forms.CharField(label=label, required=False, widget=forms.TextInput({"autocomplete": "off", **attrs}))
+
+
+def picker(name: str, choices: dict[str, str], chosen: Chosen, attrs: Any) -> SafeString:
+    """The choices, then CEL. Its box is a textarea, since an input would join a comment to the line after it."""
+    chooser = forms.Select(attrs, [*choices.items(), (CEL, _("Write it in CEL…"))]).render(name, chosen[0])
+    return render_to_string("console/parts/source.html", {"name": name, "chooser": chooser, "typed": chosen[1]})
+
+
+def chosen_in(data: Any, name: str) -> Chosen | None:
+    choice, typed = data.get(name), data.get(f"{name}-typed", "").replace("\r\n", "\n").strip()
+    return (choice, typed if choice.startswith(":") else "") if choice else None
 
 
 def field_choices(vocabulary: Vocabulary, chosen: str, *, may_name: bool = False) -> Choices:
