@@ -124,6 +124,9 @@ def test_a_policy_a_budget_and_a_database_are_built_by_choosing(gateway, visit, 
     root.field("What is added up").select_option(label="amount")
     root.fill({"Limit": "1000"})
     root.sees("amount adds up to at most 1,000 a day for each agent")
+    root.field("What is added up").select_option(label="Write it in CEL…")
+    root.page.fill("#id_budget__sum-typed", "params.amount * 2")
+    root.sees("the CEL “params.amount * 2”")
     look(root, f"{scheme}-point")
 
     root.page.goto("/admin/registry/system/add/")
