@@ -125,7 +125,9 @@ async def serve_view(view: View, kwargs: dict[str, Any], scope: Scope, receive: 
 
 def _answer(view: View, request: LeanRequest, kwargs: dict[str, Any]) -> Any:
     """Goes straight to a class's `dispatch`: what `as_view` wraps round it is for cookies and middleware."""
-    return kind().dispatch(request, **kwargs) if (kind := getattr(view, "cls", None)) else view(request, **kwargs)
+    if kind := getattr(view, "cls", None):
+        return kind(**vars(view)["initkwargs"]).dispatch(request, **kwargs)
+    return view(request, **kwargs)
 
 
 async def _send_file(response: Download, receive: Receive, send: Send) -> None:
