@@ -39,6 +39,10 @@ def roles_of(agent: AgentSpec, roles: Mapping[str, RoleSpec]) -> list[RoleSpec]:
     return [roles[name] for name in agent.roles if name in roles]
 
 
+def names_of_opening(roles: Iterable[RoleSpec], target: AccessTarget) -> list[str]:
+    return [role.name for role in roles if role_opens(role, target)]
+
+
 def is_granted(agent: AgentSpec, roles: Iterable[RoleSpec], target: AccessTarget) -> bool:
     """`roles` are the agent's own. A policy can still deny a granted call."""
     return target.namespace in agent.namespaces and any(map(role_opens, roles, repeat(target)))

@@ -62,3 +62,7 @@ class Key(Revised):
     @property
     def is_valid(self) -> bool:
         return self.revoked_at is None and (self.expires_at is None or self.expires_at > timezone.now())
+
+    @classmethod
+    def all_valid(cls) -> models.QuerySet["Key"]:
+        return cls.objects.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())

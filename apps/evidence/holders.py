@@ -6,7 +6,6 @@ from datetime import datetime
 from django.apps import apps
 from django.contrib.auth.models import User
 from django.db.models import Q
-from django.utils import timezone
 
 from apps.access.accounts import role_of
 from apps.access.models import Key
@@ -49,7 +48,7 @@ def _people(catalogue: Catalogue) -> Iterator[Subject]:
 
 
 def _keys() -> Iterator[Subject]:
-    valid = Key.objects.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+    valid = Key.all_valid()
     for key in valid.select_related("agent", "user").order_by("agent__name", "user__username", "id"):
         name, facts = f"{key.agent or key.user} {key.prefix}", {"created": key.created_at, "expires": key.expires_at}
         if key.user:

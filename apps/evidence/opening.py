@@ -10,7 +10,7 @@ from itertools import groupby, islice
 
 from django.utils import timezone
 
-from apps.access.grants import role_opens, roles_of
+from apps.access.grants import names_of_opening, roles_of
 from apps.access.people import Actor, people_named
 from apps.audit.changes import journal
 from apps.audit.models import as_datetime, as_microseconds
@@ -110,6 +110,6 @@ def _rights_of(agent: Agent) -> tuple[list[str], list[str]]:
 
 def _permission(catalogue: Catalogue, agent: Agent, name: str, callers: dict[str, list[str]]) -> Permission:
     point = catalogue.points[name]
-    roles = [role.name for role in roles_of(agent.spec, catalogue.roles) if role_opens(role, point.access)]
+    roles = names_of_opening(roles_of(agent.spec, catalogue.roles), point.access)
     used_by = [caller for caller in callers.get(name, ()) if caller in catalogue.callable_by(agent)]
     return Permission(name, point.namespace, point.action, roles, used_by, point.is_on)

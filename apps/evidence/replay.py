@@ -10,7 +10,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_noop
 
 from apps.access import models as access
-from apps.access.grants import role_opens, roles_of
+from apps.access.grants import names_of_opening, roles_of
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, PolicySpec, RoleSpec
 from apps.audit.models import as_datetime, as_microseconds
@@ -174,7 +174,7 @@ class Replay:
     def _standing(self, agent: Agent, point: Point) -> Standing | None:
         if not self._catalogue.may_name(agent, point.name):
             return None
-        roles = [role.name for role in roles_of(agent.spec, self._catalogue.roles) if role_opens(role, point.access)]
+        roles = names_of_opening(roles_of(agent.spec, self._catalogue.roles), point.access)
         credentials = [*sorted(self._keys[agent.name]), *(BY_TOKEN + client for client in agent.spec.jwt_clients)]
         obstacles = [] if agent.enabled else [Remark(gettext_noop("The agent was switched off."))]
         if not credentials:

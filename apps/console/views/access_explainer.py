@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django_stubs_ext import StrOrPromise
 
 from apps.access import policies
-from apps.access.grants import AccessTarget, role_opens
+from apps.access.grants import AccessTarget, names_of_opening
 from apps.access.models import Role
 from apps.access.people import Actor
 from apps.access.specs import AgentSpec, RoleSpec
@@ -37,7 +37,7 @@ class Line(NamedTuple):
 
 def opening_roles(agent: AgentSpec, target: AccessTarget) -> list[str]:
     roles = Role.objects.current().filter(name__in=agent.roles).order_by("name")
-    return [role.name for role in roles if role_opens(RoleSpec(**role.spec), target)]
+    return names_of_opening((RoleSpec(**role.spec) for role in roles), target)
 
 
 def _ask(catalogue: Catalogue, agent: Agent, row: ReachPoint) -> Admission:

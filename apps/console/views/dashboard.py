@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -72,7 +71,7 @@ def _access_progress(actor: Actor) -> tuple[bool, bool, bool]:
     """Whether a published point that this person sees has a role, an agent with that role, and such an agent's key."""
     roles = {spec["name"]: RoleSpec(**spec) for spec in Role.objects.current().values_list("spec", flat=True)}
     agents = [AgentSpec(**spec) for spec in Agent.objects.current().values_list("spec", flat=True)]
-    valid = Key.objects.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+    valid = Key.all_valid()
     with_keys = set(valid.values_list("agent__name", flat=True))
     points = visible_rows(actor, "reachpoints").exclude(status=ReachPoint.Status.DRAFT)
     has_role = has_agent = False
