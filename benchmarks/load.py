@@ -84,22 +84,25 @@ def time_listing(call):
     return {"p50_ms": statistics.median(times[1:])}
 
 
-def speed(label, figures):
-    return figures[label]["calls_per_s"] if RUNS[label][2] > 1 else 1 / figures[label]["p50_ms"]
+def ratios(runs, label, other):
+    """Each round is compared with itself, since a shared machine's speed drifts from one round to the next."""
+    if RUNS[label][2] > 1:
+        return [ours["calls_per_s"] / its["calls_per_s"] for ours, its in zip(runs[label], runs[other], strict=True)]
+    return [its["p50_ms"] / ours["p50_ms"] for ours, its in zip(runs[label], runs[other], strict=True)]
 
 
-def report(figures):
+def report(figures, runs):
     print("| Work | Calls/s (range) | p50 ms | p99 ms | CPU ms a call |\n|---|--:|--:|--:|--:|")
     for label, run in figures.items():
         rate = f"{run['calls_per_s']:,.0f} ({run['lowest']:,.0f}–{run['highest']:,.0f})" if "calls_per_s" in run else ""
         others = (f"{run[name]:.2f}" if name in run else "" for name in ("p50_ms", "p99_ms", "cpu_ms"))
         print(f"| {label} | {rate} | {' | '.join(others)} |")
-    print("\n| Work | Compared with | Times as fast |\n|---|---|--:|")
+    print("\n| Work | Compared with | Times as fast (range) |\n|---|---|--:|")
     regressions = []
     for label, other, threshold in COMPARISONS:
         if label in figures and other in figures:
-            ratio = speed(label, figures) / speed(other, figures)
-            print(f"| {label} | {other} | {ratio:.2f} |")
+            ratio = statistics.median(each := ratios(runs, label, other))
+            print(f"| {label} | {other} | {ratio:.2f} ({min(each):.2f}–{max(each):.2f}) |")
             if ratio < threshold:
                 regressions.append(f'Regression: "{label}" is less than {threshold} times as fast as "{other}".')
     return regressions
@@ -126,8 +129,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="parts of labels; default: everything")
     parser.add_argument("--work", type=Path, default=Path("/tmp/reach-bench"), help="holds the peers between runs")
-    parser.add_argument("--seconds", type=int, default=5)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--chart", type=Path, help="write an SVG here")
     options = parser.parse_args()
     chosen = {label: run for label, run in RUNS.items() if any(part in label for part in options.only or [""])}
@@ -141,7 +144,7 @@ def main():
         for _ in range(options.rounds):
             for label, (name, call, connections) in chosen.items():
                 with servers[name].awake() as server:
-                    seconds = options.seconds * (2 if connections > 32 else 1)
+                    seconds = options.seconds * (3 if connections > 32 else 1)
                     runs[label].append(
                         server.load(call, connections, seconds) if connections else time_listing(server.calls[call])
                     )
@@ -155,7 +158,7 @@ def main():
     (options.work / "figures.json").write_text(json.dumps(figures, indent=1))
     if options.chart:
         options.chart.write_text(chart(figures))
-    if regressions := report(figures):
+    if regressions := report(figures, runs):
         raise SystemExit("\n".join(regressions))
 
 
