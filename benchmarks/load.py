@@ -38,8 +38,8 @@ RUNS = {
 # Label, what it is compared with, and the ratio below which the run fails as a regression.
 COMPARISONS = [
     *((label, "Toolbox", 0.5) for label in ("REST read, SQLite", "REST read, PostgreSQL", "MCP tools/call")),
-    ("SQL read", "Toolbox, SQL", 0.15),
-    ("Read with rules, fields and mask", "REST read, SQLite", 0.55),
+    ("SQL read", "Toolbox, SQL", 0.25),
+    ("Read with rules, fields and mask", "REST read, SQLite", 0.65),
     *((f"REST read, {store}", "FastMCP", 2) for store in ("SQLite", "PostgreSQL")),
     *(
         (f"REST read, {store}", other, 10)
