@@ -84,11 +84,13 @@ def time_listing(call):
     return {"p50_ms": statistics.median(times[1:])}
 
 
+def speeds(runs, label):
+    return [run["calls_per_s"] if RUNS[label][2] > 1 else 1 / run["p50_ms"] for run in runs[label]]
+
+
 def ratios(runs, label, other):
     """Each round is compared with itself, since a shared machine's speed drifts from one round to the next."""
-    if RUNS[label][2] > 1:
-        return [ours["calls_per_s"] / its["calls_per_s"] for ours, its in zip(runs[label], runs[other], strict=True)]
-    return [its["p50_ms"] / ours["p50_ms"] for ours, its in zip(runs[label], runs[other], strict=True)]
+    return [ours / its for ours, its in zip(speeds(runs, label), speeds(runs, other), strict=True)]
 
 
 def report(figures, runs):
