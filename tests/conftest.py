@@ -164,11 +164,6 @@ def stock(upstream):
     return fill
 
 
-def pytest_collection_modifyitems(items):
-    """The upgrade tests take minutes. At the end, they would leave the other workers idle."""
-    items.sort(key=lambda item: item.path.parent.name != "upgrade")
-
-
 def pytest_sessionfinish(session):
     """In CI a skip is a failure: whatever a test needs, CI must install."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
