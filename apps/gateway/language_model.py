@@ -1,6 +1,8 @@
 """Asks the operator's own OpenAI-compatible model, which REACH_SUMMARY_URL names."""
 
 import re
+from collections.abc import Sequence
+from itertools import chain, cycle
 
 from django.conf import settings
 
@@ -29,8 +31,10 @@ def _limits(most_tokens: int) -> list[Document]:
     ]
 
 
-async def ask(client: HttpClient, instruction: str, material: str, most_tokens: int, deadline: float) -> str:
-    messages = [{"role": "system", "content": instruction}, {"role": "user", "content": material}]
+async def ask(client: HttpClient, instruction: str, turns: Sequence[str], most_tokens: int, deadline: float) -> str:
+    """`turns` are the user's and the model's in turn. All but the last are examples."""
+    roles = chain(["system"], cycle(["user", "assistant"]))
+    messages = [{"role": role, "content": said} for role, said in zip(roles, [instruction, *turns], strict=False)]
     key = {"Authorization": f"Bearer {settings.REACH_SUMMARY_KEY}"} if settings.REACH_SUMMARY_KEY else {}
     url, model = f"{base_of(settings.REACH_SUMMARY_URL)}/chat/completions", settings.REACH_SUMMARY_MODEL
     limits = _limits(most_tokens)

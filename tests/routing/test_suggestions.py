@@ -34,16 +34,23 @@ def owner(gateway, client, upstream, settings):
     return client
 
 
+def listing(*intents):
+    return completion("\n".join(f"{number}. {intent}" for number, intent in enumerate(intents, 1)))
+
+
 def offered(shown):
     return {each.card.name: each.intents for each in shown.context["found"]}
 
 
 def test_only_what_the_owner_accepts_is_learned(owner, upstream):
-    upstream.on(MODEL, completion('["any left <b>in</b> the \\"back\\"?", "还有货吗", "is it raining"]'))
+    upstream.on(MODEL, listing('any left <b>in</b> the "back"?', "还有货吗", "is it raining"))
     shown = owner.post(PAGE, {"point": "stock.query", "languages": "English, 中文"})
     assert 'value="stock.query any left &lt;b&gt;in&lt;/b&gt; the &quot;back&quot;?"' in shown.text
     assert upstream.last.headers["Authorization"] == "Bearer k"
-    assert json.loads(json.loads(upstream.last.body)["messages"][1]["content"])["languages"] == "English, 中文"
+    messages = json.loads(upstream.last.body)["messages"]
+    assert [message["role"] for message in messages] == ["system", *["user", "assistant"] * 2, "user"]
+    asked = json.loads(messages[-1]["content"])
+    assert (asked["tool"].partition(":")[0], asked["languages"]) == ("stock query", "English, 中文")
     assert not Lesson.objects.exists()
     owner.post(ACCEPT, {"intent": ["stock.query 还有货吗"]})
     assert list(Lesson.objects.values_list("point", "intent", "agent", "taught_by")) == [
@@ -52,7 +59,7 @@ def test_only_what_the_owner_accepts_is_learned(owner, upstream):
 
 
 def test_the_next_points_are_the_owners_that_have_no_examples(owner, upstream):
-    upstream.on(MODEL, completion('["one"]'))
+    upstream.on(MODEL, listing("one"))
     assert offered(owner.post(PAGE)) == {"order.get": ["one"], "stock.query": []}
     owner.post(ACCEPT, {"intent": ["order.get one"]})
     assert list(offered(owner.post(PAGE))) == ["stock.query"]
@@ -67,7 +74,7 @@ def test_another_teams_point_is_neither_sent_nor_taught(owner, upstream):
 
 def test_a_suggestion_never_offers_to_replace_a_persons_correction(owner, upstream):
     lessons.correct(COMMAND_LINE, "Where is my stuff", "order.get")
-    upstream.on(MODEL, completion('["where is my stuff", "any left"]'))
+    upstream.on(MODEL, listing("where is my stuff", "any left"))
     assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ["any left"]}
 
 
@@ -80,18 +87,28 @@ def test_accepting_never_replaces_a_persons_correction(owner):
     }
 
 
-def test_the_array_is_found_however_a_model_wraps_it(owner, upstream):
-    for answer in ('```json\n["a b"]\n```', '<think>say ["no"]</think>\nHere: [" a\\n b", 7, ""]'):
+def test_the_list_is_found_however_a_model_wraps_it(owner, upstream):
+    answers = [
+        "```\n1. a b\n2. 2.5 kg\n```",
+        '<think>\n1. no\n</think>\nHere are 2 requests:\n\n1. "a  b"\r\n2. “2.5 kg”\n3. ""\n\nI hope that helps.',
+        " 1) a b\n2、2.5 kg\n3.\nThat is all.",
+    ]
+    for answer in answers:
         upstream.on(MODEL, completion(answer))
-        assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ["a b"]}
+        assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ["a b", "2.5 kg"]}
+
+
+def test_a_quote_that_ends_a_request_is_kept(owner, upstream):
+    upstream.on(MODEL, listing('any left of "Blue Mug"'))
+    assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ['any left of "Blue Mug"']}
 
 
 def test_a_model_that_fails_is_reported(owner, upstream):
     def refuse(_):
         return web.json_response({"error": {"code": "invalid_api_key", "message": "the key k-123"}}, status=401)
 
-    failures = [(refuse, "It answered 401 (invalid_api_key)."), (completion("Sorry."), "not a JSON array")]
-    for reply, cause in [*failures, (completion('["a', "length"), "cut short"), (drop, "The system")]:
+    failures = [(refuse, "It answered 401 (invalid_api_key)."), (completion("Sorry."), "not a numbered list")]
+    for reply, cause in [*failures, (completion("1. a", "length"), "cut short"), (drop, "The system")]:
         upstream.on(MODEL, reply)
         shown = owner.post(PAGE, {"point": "stock.query"}).text
         assert cause in shown

@@ -32,7 +32,7 @@ async def with_model_summary(outcome: Outcome) -> Outcome:
     try:
         async with asyncio.timeout(left_s) as limit:
             material = await offload_if_large(outcome.size, lambda: _material(outcome))
-            said = await ask(call.services.summary_client, INSTRUCTION, material, MOST_TOKENS, limit.when() or 0)
+            said = await ask(call.services.summary_client, INSTRUCTION, [material], MOST_TOKENS, limit.when() or 0)
             text = " ".join(said.split())
     except (TimeoutError, NoText) as error:
         logger.warning("The summary model gave no summary. %s", str(error) or "It took too long.")

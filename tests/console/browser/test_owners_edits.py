@@ -13,8 +13,8 @@ from apps.registry.models import Namespace, ReachPoint, Secret
 from apps.routing import lessons
 from apps.routing.models import Lesson
 from tests.console.browser.tab import DESK, PHONE
-from tests.gateway.pipeline.test_model_summary import completion
 from tests.routing.office import points
+from tests.routing.test_suggestions import listing
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.services, pytest.mark.slow]
@@ -251,7 +251,7 @@ def test_the_playground_takes_the_parameters_of_its_best_match(model, gateway, v
 def test_only_the_suggested_intents_that_stay_ticked_are_taught(gateway, upstream, settings, visit, sign_in):
     gateway.apply(reachpoints=points("stock.query"))
     settings.REACH_SUMMARY_URL = f"{upstream.url}/v1"
-    upstream.on("/v1/chat/completions", completion(f'["any <b>left</b>?", "还有货吗", "is it raining", "{"x" * 200}"]'))
+    upstream.on("/v1/chat/completions", listing("any <b>left</b>?", "还有货吗", "is it raining", "x" * 200))
     li = sign_in("li")
     li.page.goto("/admin/routing/suggested/")
     li.press("Suggest intents")
