@@ -27,7 +27,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 Item = TypeVar("Item")
 PATIENCE_S = 15
-MOST_GATHERINGS = 3
+MOST_GATHERINGS = 7  # Passes of the loop.
+SIGN_OF_LOAD = 6  # Jobs. With so many at once, others are likely to be a few passes behind them.
 WORTH_A_TRANSACTION = 32  # Jobs.
 MOST_TAKING_TURNS = 100  # In one transaction. All of them share PostgreSQL's table of locks.
 CHAIN_OPENED, CHAIN_CLOSED = "chain.opened", "chain.closed"
@@ -153,7 +154,7 @@ class Writer:
 
     def _gather(self, seen: int, left: int) -> None:
         """A commit costs as much as ten records, so it waits while each pass of the loop brings more. No timer runs."""
-        if left and len(self._unsent) > seen:
+        if left and (len(self._unsent) > seen or seen >= SIGN_OF_LOAD):
             self._loop.call_soon(self._gather, len(self._unsent), left - 1)
         elif self._in_hand and len(self._unsent) < WORTH_A_TRANSACTION and not all(map(_is_plain, self._unsent)):
             # A write comes three times. Unless those that are in hand can catch up, two halves pay for each trip.

@@ -44,6 +44,7 @@ class Services:
         self.reply_budget = ReplyBudget(settings.REACH_MAX_REPLY_BYTES_IN_FLIGHT)
         self.personal = PersonalCredentials(self.spawn)
         self.summary_client = HttpClient()
+        self.calls_in_flight = 0  # Agents' own, without their steps and context.
         self.tasks: set[asyncio.Task[Any]] = set()
         self._replaced: dict[AnyConnector, asyncio.TimerHandle] = {}
 

@@ -18,6 +18,7 @@ from apps.audit.verification import verify
 from apps.audit.writer import LedgerDown
 from apps.core.privacy.redaction import for_ledger
 from apps.gateway import runtime
+from apps.gateway.pipeline.cohort import SMALLEST_COHORT
 from tests.support.strategies import json_values
 from tests.support.waiting import eventually
 
@@ -294,3 +295,21 @@ def test_sensitive_values_stay_masked_when_they_are_quoted_again_cut_or_bound(ga
 def test_values_that_are_made_to_be_slow_to_find_are_masked_whole():
     params = {"address": ["a" * length + "b" for length in range(3, 900)], "note": "a" * 500_000}
     assert for_ledger({"params": params}, ["address"]) == {"params": {"address": "***", "note": "***"}}
+
+
+def test_time_spent_behind_other_calls_is_a_stage_of_its_own(gateway, upstream):
+    name, arrived, all_in = gateway.point(), [], asyncio.Event()
+    assert "queue" not in gateway.records(gateway.call(name))[0]["stages_us"]
+
+    async def answer_together(_):
+        arrived.append(1)
+        if len(arrived) == 2 * SMALLEST_COHORT:
+            all_in.set()
+        await all_in.wait()
+        return {}
+
+    upstream.on("/thing", answer_together)
+    with ThreadPoolExecutor(2 * SMALLEST_COHORT) as pool:
+        answers = list(pool.map(lambda _: gateway.call(name), range(2 * SMALLEST_COHORT)))
+    assert all(answer["ok"] for answer in answers)
+    assert "queue" in gateway.records(answers[-1])[0]["stages_us"] | gateway.records(answers[0])[0]["stages_us"]

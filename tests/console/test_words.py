@@ -1,13 +1,14 @@
 """The gateway's own codes reach a page as words."""
 
 import ast
+import re
 
 import pytest
 from django.utils import translation
 
 from apps.access.models import Agent
 from apps.audit.models import Record
-from apps.console.words.terms import state_in_words
+from apps.console.words.terms import STAGES, state_in_words
 from tests.console.strings import ROOT
 
 COMPOSED = ["settled_done", "settled_not_done", "agent.switched_off", "circuit.held", "system.down", "review.refused"]
@@ -28,6 +29,11 @@ def test_every_event_of_the_ledger_has_chinese_words():
     assert "key.revoked" in events
     with translation.override("zh-hans"):
         assert sorted(event for event in events if str(state_in_words(event)[0]).isascii()) == []
+
+
+def test_every_stage_of_a_call_has_words():
+    source = "".join(path.read_text() for path in (ROOT / "apps").rglob("*.py"))
+    assert set(re.findall(r'(?:\.lap\(|ends_stage=)"(\w+)"', source)) == set(STAGES)
 
 
 @pytest.mark.parametrize(("roles", "shown"), [(["all", "finance"], "all, finance"), (["finance"], "all finance")])

@@ -167,6 +167,7 @@ STAGES = {
     "validate": _("Validate"),
     "replay": _("Look for repeats"),
     "limits": _("Limits"),
+    "conversation": _("Conversation"),
     "context": _("Prefetch"),
     "rules": _("Rules"),
     "claim": _("Claim"),
@@ -175,6 +176,7 @@ STAGES = {
     "bridge": _("Trim the reply"),
     "summary": _("Summary"),
     "mask": _("Mask"),
+    "queue": _("Wait for other calls"),
 }
 
 

@@ -20,6 +20,7 @@ from apps.gateway.call.checked import AdmittedCall, CheckedCall
 from apps.gateway.call.outcome import Outcome
 from apps.gateway.call.request import CallRequest
 from apps.gateway.pipeline import claiming, finishing, prefetch, recording, remembering, sending
+from apps.gateway.pipeline.cohort import let_others_catch_up
 from apps.gateway.pipeline.flow_runner import FlowRunner
 from apps.gateway.pipeline.model_summary import with_model_summary
 from apps.gateway.pipeline.presenting import present
@@ -42,6 +43,7 @@ class Pipeline:
 
     async def answer(self, request: CallRequest) -> Outcome:
         """Never raises, and never returns an answer that the ledger lacks."""
+        await let_others_catch_up(self.services, request)
         outcome = await self._answer(self._begin(request))
         if outcome.envelope.status == "succeeded" and not outcome.envelope.replayed:
             await _learn_from(outcome)
@@ -111,6 +113,7 @@ class Pipeline:
     async def _send(self, call: AdmittedCall) -> Outcome:
         if call.needs:
             return await _not_released(call, await claiming.claim(call))
+        await let_others_catch_up(self.services, call.request)
         is_claimed = False
         try:
             async with sending.SendPermit(call, self.flows) as permit:

@@ -26,6 +26,7 @@ from apps.gateway.call.outcome import Outcome
 from apps.gateway.call.position import Remainder
 from apps.gateway.call.request import Entrance
 from apps.gateway.pipeline import paging
+from apps.gateway.pipeline.cohort import let_others_catch_up
 from apps.gateway.pipeline.file_results import ResultFiles
 from apps.gateway.pipeline.flow_runner import FlowRunner
 from apps.gateway.pipeline.presenting import present, present_page, succeeded, with_rest
@@ -107,7 +108,9 @@ async def _call_system(call: AdmittedCall, deadline: float, progress: Any) -> Ou
     if rest.needs_a_look:
         with counting:
             rest = await paging.looked_ahead(call, rest, deadline)
+    await let_others_catch_up(call.services, call.request)
     outcome = await offload_if_slow(lambda: present_page(call, reply, rest), weight)
+    await let_others_catch_up(call.services, call.request)
     return await files.added_to(outcome)
 
 

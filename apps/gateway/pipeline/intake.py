@@ -22,15 +22,14 @@ _NOTHING = Request()
 
 class Intake:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._in_flight = 0
+        self._pipeline, self._services = pipeline, pipeline.services
 
     async def reach(
         self, caller: Caller, body: bytes | Document, idempotency_key: str | None = None, call_id: str = ""
     ) -> Envelope:
         """Never raises. Whoever may be cancelled must shield this, so that a write is not abandoned."""
         request = new_request(Entrance.NEW, caller, _NOTHING, call_id)
-        self._in_flight += 1
+        self._services.calls_in_flight += 1
         try:
             try:
                 self._check_load()
@@ -46,7 +45,7 @@ class Intake:
             request.stopwatch.lap("parse")
             return (await self._pipeline.answer(request)).envelope
         finally:
-            self._in_flight -= 1
+            self._services.calls_in_flight -= 1
 
     async def refuse(self, caller: Caller, error: ReachError, target: str = "") -> Envelope:
         """Records a request that its interface could not make into a call."""
@@ -57,11 +56,11 @@ class Intake:
         """Unless the point has a parameter of that name itself."""
         if CURSOR_ARGUMENT not in (body.params or ()):
             return False
-        point = self._pipeline.services.watcher.latest.find(body.target or "", body.action)
+        point = self._services.watcher.latest.find(body.target or "", body.action)
         return point is None or CURSOR_ARGUMENT not in point.parameters.shape.properties
 
     def _check_load(self) -> None:
-        if self._in_flight > limits.REACH_MAX_CALLS_IN_FLIGHT:
+        if self._services.calls_in_flight > limits.REACH_MAX_CALLS_IN_FLIGHT:
             message = f"The gateway already has {limits.REACH_MAX_CALLS_IN_FLIGHT} calls in flight. Nothing was sent."
             raise ReachError(Code.OVERLOADED, message, NextStep.RETRY, retry_after_s=1)
 

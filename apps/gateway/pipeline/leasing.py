@@ -28,6 +28,8 @@ def lease_due(catalogue: Catalogue, busy: Mapping[str, Lane]) -> list[tuple[Call
     """Moving `wake_at` on is the lease: one worker gets each call, and another does if that one dies."""
     now, taken, chosen = time.time(), Counter(busy.values()), dict[str, Lane]()
     due = Call.objects.filter(wake_at__lte=now)
+    if not due.exists():  # As it nearly always is, and the query below takes a millisecond to build.
+        return []
     turn = Window(RowNumber(), partition_by=["target", "state"], order_by="wake_at")
     foremost = due.annotate(turn=turn).filter(turn__lte=PLACES).order_by("wake_at")
     for call_id, target, state in foremost.values_list("id", "target", "state"):
