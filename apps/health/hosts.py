@@ -44,7 +44,9 @@ def record_heartbeat(system: System, beat: HostHeartbeat) -> str:
 
 def _lacking(system: System, functions: list[str]) -> str:
     """Names the points that the host has no function for. The other points stay up."""
-    points = system.points.filter(archived=False).exclude(status__in=[ReachPoint.Status.DRAFT, "disabled"])
+    points = system.points.filter(archived=False).exclude(
+        status__in=[ReachPoint.Status.DRAFT, ReachPoint.Status.DISABLED]
+    )
     served, specs = set(functions), points.values_list("name", "spec")
     names = sorted(name for name, spec in specs if (spec.get("endpoint", {}).get("function") or name) not in served)
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
