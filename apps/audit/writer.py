@@ -153,7 +153,7 @@ class Writer:
         self._unsent.append(job)
 
     def _gather(self, seen: int, left: int) -> None:
-        """A commit costs as much as ten records, so it waits while each pass of the loop brings more. No timer runs."""
+        """A commit costs as much as ten records, so it waits while a pass of the loop may bring more. No timer runs."""
         if left and (len(self._unsent) > seen or seen >= SIGN_OF_LOAD):
             self._loop.call_soon(self._gather, len(self._unsent), left - 1)
         elif self._in_hand and len(self._unsent) < WORTH_A_TRANSACTION and not all(map(_is_plain, self._unsent)):

@@ -11,10 +11,11 @@ from apps.gateway.call.request import CallRequest
 from apps.gateway.services import Services
 
 SMALLEST_COHORT = 12  # With fewer calls in flight, the passes of the loop cost more than they save.
+LARGEST_COHORT = 200  # With more, a pass is long, and each call would keep its system's slot meanwhile.
 
 
 async def let_others_catch_up(services: Services, request: CallRequest) -> None:
     """Waits for one pass of the event loop, and never for a call that is not ready."""
-    if services.calls_in_flight >= SMALLEST_COHORT:
+    if SMALLEST_COHORT <= services.calls_in_flight <= LARGEST_COHORT:
         await asyncio.sleep(0)
         request.stopwatch.lap("queue")
