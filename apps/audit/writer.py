@@ -27,8 +27,9 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 Item = TypeVar("Item")
 PATIENCE_S = 15
-MOST_GATHERINGS = 7  # Passes of the loop.
-SIGN_OF_LOAD = 6  # Jobs. With so many at once, others are likely to be a few passes behind them.
+# Passes of the loop that a batch may wait: while it grows, and while the rest of a cohort may be on its way.
+MOST_GATHERINGS, MOST_FOR_A_COHORT = 3, 7
+PART_OF_A_COHORT = 6  # Jobs.
 WORTH_A_TRANSACTION = 32  # Jobs.
 MOST_TAKING_TURNS = 100  # In one transaction. All of them share PostgreSQL's table of locks.
 CHAIN_OPENED, CHAIN_CLOSED = "chain.opened", "chain.closed"
@@ -149,14 +150,16 @@ class Writer:
 
     def _add(self, job: _Job) -> None:
         if not self._unsent:
-            self._loop.call_soon(self._gather, 0, MOST_GATHERINGS)
+            self._loop.call_soon(self._gather)
         self._unsent.append(job)
 
-    def _gather(self, seen: int, left: int) -> None:
+    def _gather(self, seen: int = 0, passes: int = 0) -> None:
         """A commit costs as much as ten records, so it waits while a pass of the loop may bring more. No timer runs."""
-        if left and (len(self._unsent) > seen or seen >= SIGN_OF_LOAD):
-            self._loop.call_soon(self._gather, len(self._unsent), left - 1)
-        elif self._in_hand and len(self._unsent) < WORTH_A_TRANSACTION and not all(map(_is_plain, self._unsent)):
+        size = len(self._unsent)
+        is_growing = size > seen and passes < MOST_GATHERINGS
+        if is_growing or (PART_OF_A_COHORT <= size < WORTH_A_TRANSACTION and passes < MOST_FOR_A_COHORT):
+            self._loop.call_soon(self._gather, size, passes + 1)
+        elif self._in_hand and size < WORTH_A_TRANSACTION and not all(map(_is_plain, self._unsent)):
             # A write comes three times. Unless those that are in hand can catch up, two halves pay for each trip.
             self._is_holding = True
         else:
@@ -258,7 +261,7 @@ class Writer:
         self._in_hand -= len(jobs)
         if self._is_holding and not self._in_hand:
             self._is_holding = False
-            self._loop.call_soon(self._gather, 0, MOST_GATHERINGS)
+            self._loop.call_soon(self._gather)
         for job in jobs:
             if job.is_put_off and (since := self._waiting.get(job.future)):
                 pause_s = random.uniform(0.0005, 0.003) + min((self._loop.time() - since) / 20, 0.05)

@@ -11,7 +11,7 @@ from apps.gateway.call.request import CallRequest
 from apps.gateway.services import Services
 
 SMALLEST_COHORT = 12  # With fewer calls in flight, the passes of the loop cost more than they save.
-LARGEST_COHORT = 200  # With more, a pass is long, and each call would keep its system's slot meanwhile.
+LARGEST_COHORT = 64  # With more, a burst's first calls would wait too long for its last.
 
 
 async def let_others_catch_up(services: Services, request: CallRequest) -> None:
