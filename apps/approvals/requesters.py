@@ -14,6 +14,7 @@ from apps.access.people import Actor, names_of
 from apps.approvals.models import Requester
 from apps.calls.models import Call
 from apps.core.names import trial_owner
+from apps.core.privacy.invisible import only_visible
 
 
 def note_requesters(call: Call) -> None:
@@ -66,4 +67,4 @@ def _names_in(call: Call) -> set[str]:
 def _folded(names: Iterable[str | None]) -> set[str]:
     """Without what two spellings of one name differ in: case, Unicode form and invisible characters."""
     folded = (unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name or "").casefold()) for name in names)
-    return {"".join(filter(str.isprintable, name)).strip() for name in folded} - {""}
+    return {only_visible(name).strip() for name in folded} - {""}

@@ -70,7 +70,9 @@ def test_a_person_who_first_signs_in_after_asking_is_known(issuer, alice):
     assert approve(alice, pending).http == 403
 
 
-@pytest.mark.parametrize("user", [" ALICE ", "\uff41lice", "ali\u200bce", "\U0001d400lice@example.com"])
+@pytest.mark.parametrize(
+    "user", [" ALICE ", "\uff41lice", "ali\u200bce", "alice\ufe0f", "alice\u3164", "\U0001d400lice@example.com"]
+)
 def test_case_and_unicode_forms_are_the_same_name(gateway, alice, user):
     assert approve(alice, gateway.call("pay", user=user)).http == 403
 

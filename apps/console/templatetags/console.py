@@ -1,6 +1,5 @@
 """How values read on a page."""
 
-import unicodedata
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -25,6 +24,7 @@ from apps.core import codec
 from apps.core.errors import Code
 from apps.core.files import write_yaml
 from apps.core.next_steps import NextStep
+from apps.core.privacy.invisible import spelt_out
 
 register = template.Library()
 
@@ -38,14 +38,14 @@ def badge(state: str) -> str:
 @register.filter
 def plain(value: Any) -> str:
     """Spells out invisible characters, with which a value could read as another to the person who approves it."""
-    return _spelt_out(codec.plain(value))
+    return spelt_out(codec.plain(value))
 
 
 @register.filter
 def as_json(value: Any) -> str:
     if isinstance(value, bytes):
         return _("%(size)s bytes that are not text") % {"size": len(value)}
-    return _spelt_out(value if isinstance(value, str) else msgspec.json.format(codec.text(value), indent=2))
+    return spelt_out(value if isinstance(value, str) else msgspec.json.format(codec.text(value), indent=2))
 
 
 @register.filter
@@ -62,7 +62,7 @@ def advice(next_step: NextStep) -> str:
 def as_yaml(value: Any) -> str:
     if value is None:
         return "—"
-    return _spelt_out(write_yaml(value).strip()) if isinstance(value, dict | list) else plain(value)
+    return spelt_out(write_yaml(value).strip()) if isinstance(value, dict | list) else plain(value)
 
 
 @register.filter
@@ -120,14 +120,6 @@ def holder_name(holder: str) -> str:
     """For the holder of a secret or a notice, such as `systems/helpdesk`."""
     section, _slash, name = holder.partition("/")
     return f"{name} ({section_name(section)})" if section in SECTIONS else holder
-
-
-def _spelt_out(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(
-        f"\\u{ord(one):04x}" if unicodedata.category(one) in ("Cc", "Cf") and one not in "\n\t" else one for one in text
-    )
 
 
 @register.inclusion_tag("console/parts/table.html")

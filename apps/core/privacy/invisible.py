@@ -1,19 +1,23 @@
-"""Removes characters that a model reads and a person does not see, since they can carry hidden instructions."""
+"""Characters that a model or a program reads and a person does not see. They can carry instructions, or data."""
 
 import re
+import unicodedata
+from itertools import groupby
 from typing import Any
 
 from apps.core.privacy.masking import Rewriter
 
 _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
-_HINTS = "\u200b-\u200f"  # The zero-width space, the two joiners and the two direction marks.
-_CONTROLS = "\u202a-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb\U000e0000-\U000e007f"
-_FILLERS = "\u3164\uffa0"  # Korean letters that draw nothing. Two of them can spell any text in binary.
-_RUN = re.compile(f"[{_SELECTORS}{_HINTS}{_CONTROLS}{_FILLERS}]+")
-_PUNCTUATION_IN_UTF8 = re.compile(rb"\xe2(?:\x80[\x8b-\x8f\xaa-\xae]|\x81[\xa0-\xaf])")
-_FORMS_IN_UTF8 = re.compile(rb"\xef(?:\xb8[\x80-\x8f]|\xbb\xbf|\xbe\xa0|\xbf[\xb9-\xbb])")
-_FILLER_IN_UTF8 = "\u3164".encode()
-_TAGS_BEGIN_WITH = 0xF3
+# The zero-width space, joiners and direction marks, and the like of Korean, Khmer and Mongolian.
+_HINTS = "\u200b-\u200f\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+_CONTROLS = "\u202a-\u202e\u2060-\u206f\ufeff\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+_TAGS = "\U000e0000-\U000e0fff"
+_FILLERS = (
+    "\xad\u3164\uffa0"  # The soft hyphen, and Korean letters that draw nothing. Two can spell any text in binary.
+)
+# Unicode's Default_Ignorable_Code_Point, and its marks of annotations.
+_INVISIBLE = f"{_SELECTORS}{_HINTS}{_CONTROLS}{_TAGS}{_FILLERS}"
+_RUN = re.compile(f"[{_INVISIBLE}]+")
 # From Hebrew to Khmer, Arabic's presentation forms, and the historic scripts that are shaped as they are.
 _SHAPED = "\u0590-\u1cff\ua800-\uabff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00011fff\U0001e800-\U0001eeff"
 _EMOJI = "\xa9\xae\u203c\u2049\u2122-\u2bff\u3030\u303d\u3297\u3299\U0001f000-\U0001faff"
@@ -26,20 +30,52 @@ _NEEDED = re.compile(
     rf"|(?<=[0-9#*])\ufe0f(?=\u20e3)"
     rf"|(?<=[{_IDEOGRAPHS}])[{_SELECTORS}]"
     rf"|(?<=[{_SHAPED}])(?:[{_HINTS}]{{1,2}}|\ufe00)"
-    rf"|[{_HINTS}](?=[{_SHAPED}])"
+    rf"|[{_HINTS}](?![{_HINTS}])(?=[{_SHAPED}])"
+    r"|(?<=[^\W\d])\xad"
 )
+_DRAWS_NOTHING = re.compile(f"[{_INVISIBLE}](?<![{_EMOJI}][\ufe0e\ufe0f])")  # These two choose how an emoji is drawn.
+
+
+def _in_utf8() -> dict[int, re.Pattern[bytes]]:
+    """One pattern for each first byte, since a fixed start is found many times sooner than a choice."""
+    ranges = re.findall("(.)(?:-(.))?", _INVISIBLE)
+    spelt = sorted(chr(code).encode() for low, high in ranges for code in range(ord(low), ord(high or low) + 1))
+    endings = {start: bytes(one[-1] for one in alike) for start, alike in groupby(spelt, lambda one: one[:-1])}
+    return {
+        first: re.compile(b"%c(?:%b)" % (first, b"|".join(b"%b[%b]" % (start[1:], endings[start]) for start in starts)))
+        for first, starts in groupby(endings, lambda start: start[0])
+    }
+
+
+_IN_UTF8 = _in_utf8()
 
 
 def may_be_in(encoded: bytes) -> bool:
-    if encoded.isascii():
-        return False
-    if _TAGS_BEGIN_WITH in encoded or _FILLER_IN_UTF8 in encoded:
-        return True
-    return bool(_PUNCTUATION_IN_UTF8.search(encoded) or _FORMS_IN_UTF8.search(encoded))
+    return not encoded.isascii() and any(first in encoded and rest.search(encoded) for first, rest in _IN_UTF8.items())
+
+
+def spelt_out(text: str) -> str:
+    """For a reader, to whom a value must not look like another."""
+    if not text.isprintable():
+        text = "".join(_escape(one) if _is_control(one) else one for one in text)
+    return text if text.isascii() else _DRAWS_NOTHING.sub(lambda found: _escape(found[0]), text)
+
+
+def _is_control(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp") and character not in "\n\t"
+
+
+def _escape(character: str) -> str:
+    return f"\\u{ord(character):04x}"
+
+
+def only_visible(text: str) -> str:
+    """For comparing names."""
+    return "".join(filter(str.isprintable, _RUN.sub("", text)))
 
 
 def without_invisible(value: Any) -> tuple[Any, int]:
-    """With how many characters were removed."""
+    """For a model. It keeps what writing needs, and says how many characters were removed."""
     cleaner = _Cleaner()
     cleaned = cleaner.copy(value)
     return cleaned if cleaner.removed else value, cleaner.removed

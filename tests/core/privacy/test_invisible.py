@@ -1,4 +1,7 @@
+import sys
+
 import pytest
+import regex
 
 from apps.core import codec
 from apps.core.privacy import invisible
@@ -18,6 +21,8 @@ def tags(text):
         "ภาษา\u200bไทย",
         "שלום\u200f (1)",
         "葛\U000e0100城",
+        "Rech\xadnung",
+        "ᠠ\u180bᠨ\u180eᠠ ᄀ\u1160",
     ],
 )
 def test_what_writing_needs_is_kept(text):
@@ -35,6 +40,8 @@ def test_what_writing_needs_is_kept(text):
         ("pay \u202eexe.pdf\u202c\u2066x\u2069", "pay exe.pdfx"),
         ("a\u3164\u3164", "a"),
         ("a\uffa0b", "ab"),
+        ("a\u115f\u1160\u115f\u1160", "a"),
+        ("a\xad\u034f\xad\u034f", "a\xad"),
         ("a\u206a\u206fb", "ab"),
         ("a\ufff9b\ufffb", "ab"),
         ("می" + "\u200c\u200d" * 20, "می\u200c\u200d"),
@@ -43,3 +50,20 @@ def test_what_writing_needs_is_kept(text):
 def test_what_could_hide_instructions_is_removed(text, left):
     assert invisible.may_be_in(codec.encode(text))
     assert invisible.without_invisible({text: [text]}) == ({left: [left]}, 2 * (len(text) - len(left)))
+
+
+def test_all_that_unicode_lets_a_page_leave_undrawn_is_known():
+    every = "".join(map(chr, [*range(0xD800), *range(0xE000, sys.maxunicode + 1)]))
+    undrawn = r"[\p{Default_Ignorable_Code_Point}\ufff9-\ufffb]"
+    for character in regex.findall(undrawn, every):
+        text = f"1{character}2"
+        assert invisible.may_be_in(codec.encode(text))
+        assert invisible.without_invisible(text) == ("12", 1)
+        assert invisible.spelt_out(text) == f"1\\u{ord(character):04x}2"
+        assert invisible.only_visible(text) == "12"
+    assert not invisible.may_be_in(regex.sub(undrawn, "", every).encode())
+
+
+def test_a_reader_is_shown_emoji_and_line_breaks_as_they_are_but_nothing_that_hides_behind_them():
+    assert invisible.spelt_out("❤\ufe0f 谢谢\n\tJosé") == "❤\ufe0f 谢谢\n\tJosé"
+    assert invisible.spelt_out("❤\ufe0f\ufe0f\ufe01\r\u2028") == "❤\ufe0f\\ufe0f\\ufe01\\u000d\\u2028"

@@ -67,6 +67,7 @@ def test_a_hand_written_rule_is_said_however_it_is_spelt(source, sentence):
         "params.n in [1, 'a']",
         "params.name == 'li '",
         "params.name == 'li\\u202e'",
+        "params.name == 'li\\ufe01'",
         "params.n > 1e200",
         "now.hour != 12",
         "params.lines.exists(params, params.n > 1)",

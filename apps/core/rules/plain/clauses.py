@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
+from apps.core.privacy.invisible import spelt_out
 from apps.core.rules.errors import Path
 
 WEEK = (1, 2, 3, 4, 5, 6, 7)  # From Monday.
@@ -158,7 +159,7 @@ def joined(joiner: Joiner, conditions: Iterable[Condition]) -> Condition:
 
 def is_plain_text(text: str) -> bool:
     """Whether a reader sees all that it holds."""
-    return bool(text) and text.isprintable() and text == text.strip()
+    return bool(text) and text.isprintable() and text == spelt_out(text).strip()
 
 
 def is_plain_number(number: Decimal) -> bool:
