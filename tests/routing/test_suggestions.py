@@ -92,10 +92,17 @@ def test_the_list_is_found_however_a_model_wraps_it(owner, upstream):
         "```\n1. a b\n2. 2.5 kg\n```",
         '<think>\n1. no\n</think>\nHere are 2 requests:\n\n1. "a  b"\r\n2. “2.5 kg”\n3. ""\n\nI hope that helps.',
         " 1) a b\n2、2.5 kg\n3.\nThat is all.",
+        '**1.** a b\n2. **"2.5 kg"**\n3. **More**:',
+        "\u3000（1）「a b」\n2． 2.5 kg\n3.5 kg is too much.",
     ]
     for answer in answers:
         upstream.on(MODEL, completion(answer))
         assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ["a b", "2.5 kg"]}
+
+
+def test_a_list_for_each_language_gives_some_of_each(owner, upstream):
+    upstream.on(MODEL, completion("English:\n1. a\n2. b\n3. c\n4. d\n\n中文：\n1. 甲\n2. 乙\n3. 丙\n4. 丁"))
+    assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ["a", "甲", "b", "乙"]}
 
 
 def test_a_quote_that_ends_a_request_is_kept(owner, upstream):

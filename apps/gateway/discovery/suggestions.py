@@ -29,8 +29,8 @@ EXAMPLES = (
     "3. Show me tomorrow's tide table\n4. I need the time of the next ebb",
 )
 _THOUGHTS = re.compile(r"^.*</think>", re.DOTALL)
-_ITEM = re.compile(r"^ *\d[.)、](.+)", re.MULTILINE)
-_IN_QUOTES = re.compile(r'^["“]([^"“”]*)["”]$')
+_ITEM = re.compile(r"^[^\S\n]*[*(（]*(\d)(?:[.．](?!\d)|[)）、])(.+)", re.MULTILINE)
+_IN_QUOTES = re.compile(r'^["“「]([^"“”「」]*)["”」]$')
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,9 @@ async def _suggest(client: HttpClient, card: Card, languages: str, deadline: flo
 
 
 def _intents_in(answer: str) -> list[str]:
-    """Models put the list after their thoughts or a sentence, and its items in quotes."""
-    items = (_IN_QUOTES.sub(r"\1", tidy(item)) for item in _ITEM.findall(_THOUGHTS.sub("", answer)))
-    if not (intents := list(filter(None, items))):
+    """Models put the list after their thoughts or a sentence, and its items in quotes or in bold."""
+    numbered = sorted(_ITEM.findall(_THOUGHTS.sub("", answer)), key=lambda item: item[0])  # Each language's in turn.
+    items = (_IN_QUOTES.sub(r"\1", tidy(text.replace("**", ""))) for _number, text in numbered)
+    if not (intents := [item for item in items if item and not item.endswith((":", "："))]):
         raise NoText("Its answer is not a numbered list of requests.")
     return intents[:FOR_EACH_POINT]
