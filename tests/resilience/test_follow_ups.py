@@ -3,6 +3,8 @@
 import time
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from apps.access.people import COMMAND_LINE
 from apps.calls.models import Call
@@ -142,3 +144,20 @@ def test_jobs_on_a_hanging_system_delay_no_approved_write_and_no_expiry(gateway,
         release()
         gateway.restart()
         sick.stop()
+
+
+def test_looking_for_due_calls_does_not_read_those_that_have_ended(gateway):
+    ended = {
+        "state": "succeeded",
+        "version": 1,
+        "created": 1,
+        "ended": 2,
+        "keep_until": 3,
+        "sealed_request": b"x" * 300,
+    }
+    Call.objects.bulk_create(Call(id=str(number), **ended) for number in range(3000))
+    with CaptureQueriesContext(connection) as queries:
+        assert leasing.lease_due(None, {}) == []
+    with connection.cursor() as cursor:
+        cursor.execute(f"{connection.ops.explain_query_prefix()} {queries[0]['sql']}")
+        assert "call_wake" in str(cursor.fetchall())

@@ -27,11 +27,12 @@ class Lane(NamedTuple):
 def lease_due(catalogue: Catalogue, busy: Mapping[str, Lane]) -> list[tuple[Call, Lane]]:
     """Moving `wake_at` on is the lease: one worker gets each call, and another does if that one dies."""
     now, taken, chosen = time.time(), Counter(busy.values()), dict[str, Lane]()
-    due = Call.objects.filter(wake_at__lte=now)
-    if not due.exists():  # As it nearly always is, and the query below takes a millisecond to build.
+    due = Call.objects.filter(wake_at__lte=now).order_by("wake_at")
+    # Nearly always so, and the query below takes a millisecond to build. For `exists`, PostgreSQL may read every row.
+    if not due.values_list("wake_at")[:1]:
         return []
     turn = Window(RowNumber(), partition_by=["target", "state"], order_by="wake_at")
-    foremost = due.annotate(turn=turn).filter(turn__lte=PLACES).order_by("wake_at")
+    foremost = due.annotate(turn=turn).filter(turn__lte=PLACES)
     for call_id, target, state in foremost.values_list("id", "target", "state"):
         lane, places = _lane_of(catalogue, target, state)
         if call_id not in busy and taken[lane] < places:
@@ -40,7 +41,7 @@ def lease_due(catalogue: Catalogue, busy: Mapping[str, Lane]) -> list[tuple[Call
     if not chosen:
         return []
     with transaction.atomic():
-        rows = list(due.filter(pk__in=chosen).order_by("wake_at").select_for_update(skip_locked=True))
+        rows = list(due.filter(pk__in=chosen).select_for_update(skip_locked=True))
         until = time.time() + LEASE_S
         Call.objects.filter(pk__in=[row.pk for row in rows]).update(wake_at=until)
     for row in rows:
