@@ -155,10 +155,11 @@ def test_a_hanging_system_fills_only_its_own_slots(gateway, loop_thread, monkeyp
     sick.stop()
 
 
-def test_a_call_waits_briefly_for_a_slot(gateway, upstream, monkeypatch):
-    async def waiting(running):
-        return running.services.slots._waiting["backend"]
+async def waiting(running):
+    return running.services.slots._waiting["backend"]
 
+
+def test_a_call_waits_briefly_for_a_slot(gateway, upstream, monkeypatch):
     monkeypatch.setattr(slots, "LONGEST_WAIT_S", 30)
     gateway.backend(limits={"concurrency": 1})
     release = upstream.hold("/thing", {})
@@ -168,6 +169,24 @@ def test_a_call_waits_briefly_for_a_slot(gateway, upstream, monkeypatch):
         eventually(lambda: upstream.requests and runtime.from_thread(waiting) == 2)
         release()
     assert [call.result().code for call in calls] == [None] * 3
+
+
+@pytest.mark.parametrize(("roles", "code", "sent"), [([], "PERMISSION_DENIED", 1), (["all"], None, 2)])
+def test_a_read_that_waited_for_a_slot_meets_the_catalogue_as_it_then_is(
+    gateway, upstream, monkeypatch, roles, code, sent
+):
+    monkeypatch.setattr(slots, "LONGEST_WAIT_S", 30)
+    gateway.backend(limits={"concurrency": 1})
+    release = upstream.hold("/thing", {})
+    gateway.point(timeout_ms=60_000)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(gateway.call, "thing.get")
+        eventually(lambda: upstream.requests)
+        second = pool.submit(gateway.call, "thing.get")
+        eventually(lambda: runtime.from_thread(waiting))
+        gateway.apply(agents=[{"name": "bot", "description": "Changed.", "roles": roles, "namespaces": ["crm"]}])
+        release()
+    assert (second.result().code, upstream.count("/thing")) == (code, sent)
 
 
 def test_overload_gets_a_quick_refusal(gateway, upstream, settings):

@@ -122,6 +122,8 @@ class Pipeline:
                         return await _not_released(call, held)
                     is_claimed = True
                     return await finishing.finish(await permit.send())
+                if call.catalogue.revision != self.services.watcher.latest.revision:  # It may have waited for its slot.
+                    raise claiming.StaleCatalogue
                 outcome = await permit.send()
         except Exception as error:
             if not is_claimed:

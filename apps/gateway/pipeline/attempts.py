@@ -108,6 +108,7 @@ async def _call_system(call: AdmittedCall, deadline: float, progress: Any) -> Ou
     if rest.needs_a_look:
         with counting:
             rest = await paging.looked_ahead(call, rest, deadline)
+    call.request.stopwatch.lap("bridge")
     await let_others_catch_up(call.services, call.request)
     outcome = await offload_if_slow(lambda: present_page(call, reply, rest), weight)
     await let_others_catch_up(call.services, call.request)
