@@ -12,16 +12,18 @@ from benchmarks import rig
 
 PEERS = ("toolbox", "fastmcp", "contextforge", "litellm")
 # Label: server, call, connections. No connections means the time to list all tools.
+# A machine's speed drifts within a round, so rows that are compared with each other stand close together.
 RUNS = {
-    "Toolbox": ("toolbox", "mcp", 32),
-    "FastMCP": ("fastmcp", "mcp", 32),
-    "REST read, SQLite": ("sqlite", "read", 32),
-    "REST read, PostgreSQL": ("postgres", "read", 32),
-    "MCP tools/call": ("sqlite", "mcp", 32),
-    "Read with rules, fields and mask": ("sqlite", "guarded", 32),
     "Toolbox, SQL": ("toolbox", "sql", 32),
     "SQL read": ("sqlite", "sql", 32),
+    "MCP tools/call": ("sqlite", "mcp", 32),
+    "REST read, PostgreSQL": ("postgres", "read", 32),
+    "Toolbox": ("toolbox", "mcp", 32),
+    "Read with rules, fields and mask": ("sqlite", "guarded", 32),
+    "REST read, SQLite": ("sqlite", "read", 32),
+    "Large installation": ("large", "read", 32),
     "Write with a key, SQLite": ("sqlite", "write", 32),
+    "FastMCP": ("fastmcp", "mcp", 32),
     "Write with a key, PostgreSQL": ("postgres", "write", 32),
     "ContextForge": ("contextforge", "mcp", 32),
     "LiteLLM": ("litellm", "mcp", 32),
@@ -33,7 +35,6 @@ RUNS = {
     "FastMCP, list 1,000": ("fastmcp thousand", "mcp list", 0),
     "List 1,000, REST": ("thousand", "list", 0),
     "List 1,000, MCP": ("thousand", "mcp list", 0),
-    "Large installation": ("large", "read", 32),
 }
 # Label, what it is compared with, and the ratio below which the run fails as a regression.
 COMPARISONS = [
