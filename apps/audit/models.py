@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.core import codec
 from apps.core.models import InternalModel
-from apps.core.privacy.marks import holds_mask, with_masks
+from apps.core.privacy.marks import MASK, holds_mask, with_masks
 
 COMMITTED_WITHIN_US = 3600 * 10**6  # An id that is still missing after this long was rolled back.
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -98,6 +98,8 @@ class Record(models.Model):
 
     def is_masked(self, name: str, key: str | None = None) -> bool:
         """Whether anything is masked in that part, or in that key of it. An older record does not list its masks."""
+        if MASK not in self.body:
+            return False
         if (listed := self.details.get("masked")) is None:
             part = self.details.get(name)
             return holds_mask(with_masks(part.get(key) if key and isinstance(part, dict) else part, None))

@@ -12,6 +12,7 @@ from apps.access.specs import AgentSpec, PolicySpec
 from apps.audit.models import Kind, Record
 from apps.core.hops import Hop
 from apps.core.request import Meta, Request
+from apps.core.schema.params import Parameters
 from apps.gateway import runtime
 from apps.gateway.admission.checks import admit
 from apps.gateway.admission.decision import Admission
@@ -20,7 +21,7 @@ from apps.gateway.call.request import Caller, CallRequest, Entrance
 from apps.gateway.snapshot.compiled import Agent, Catalogue, Point
 from apps.gateway.snapshot.systems import System
 from apps.registry.models import ReachPoint
-from apps.registry.specs import SystemSpec
+from apps.registry.specs import NO_PARAMETERS, SystemSpec
 
 NEWEST_RECORDS = 2000
 MOST_LISTED = 50
@@ -75,6 +76,12 @@ def _is_covered(policy: PolicySpec, record: Record) -> bool:
     )
 
 
+class _RecordedPoint(Point):
+    """A record keeps no schema, so all of them share one that is compiled already."""
+
+    parameters, file_parameters = Parameters(NO_PARAMETERS), None
+
+
 @lru_cache(maxsize=1024)
 def _agent_named(name: str) -> Agent:
     """Stands in for one that is no longer in the catalogue."""
@@ -94,7 +101,7 @@ def _as_call(record: Record, catalogue: Catalogue, resource: str) -> CheckedCall
     body = Request(record.target, details.get("intent"), params=params, meta=meta)
     request = CallRequest(Entrance.POLICY_REPLAY, record.call_id, caller, body, Hop(record.trace_id))
     document = {"name": record.target, "resource": resource, "system": details["system"], "action": details["action"]}
-    point = Point(document, _system_named(details["system"], record.namespace), details["version"])
+    point = _RecordedPoint(document, _system_named(details["system"], record.namespace), details["version"])
     call = CheckedCall.of(runtime.current().pipeline, catalogue, request, point=point, at=record.at)
     shortened, variables = details.get("shortened", ()), call.variables
     unknown = {

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from apps.core import codec
 from apps.core.messages import Joined, Message
@@ -34,6 +35,7 @@ _UNITS = (
 )
 
 
+@lru_cache(maxsize=4096)  # Each call that a policy stops asks for it.
 def rule_sentence(source: str | None, timezone: str = "UTC") -> Message:
     """A clause to follow "when", such as "amount is more than 1,000". A rule that it cannot say is quoted."""
     if source is None:
