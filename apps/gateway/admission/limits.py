@@ -48,7 +48,7 @@ async def _take(call: CheckedCall, rates: dict[str, Window], per_session: int | 
         wait_s, limit = max(full)
         message, reason = f"The limit of {limit} is used up.", Message("A rate limit is used up.")
         return refuse(Code.RATE_LIMITED, message, NextStep.RETRY, reason, retry_after_s=wait_s)
-    return passes(replace(call, is_counted=True))
+    return PASS
 
 
 async def count_follow_up(call: CheckedCall) -> None:
@@ -60,7 +60,9 @@ async def count_follow_up(call: CheckedCall) -> None:
 
 
 def is_no_loop(call: CheckedCall) -> Decision | Awaitable[Decision]:
-    return _count_repeat(call) if _is_watched_for_loops(call) and not call.is_counted else PASS
+    if call.earlier and call.is_counted:
+        return _told_of(call, call.earlier.repeats)
+    return _count_repeat(call) if _is_watched_for_loops(call) else PASS
 
 
 async def _count_repeat(call: CheckedCall) -> Decision:
@@ -72,8 +74,12 @@ async def _count_repeat(call: CheckedCall) -> Decision:
     if usage.wait_s:
         message = f"You have made this same call {usage.count} times in a minute."
         return await _loop_detected(call, message, _repeat_key(call))
-    notice = f"You have made this same call {usage.count + 1} times in this session. Use the result that you have."
-    return passes(replace(call, notices=(*call.notices, notice))) if usage.count else PASS
+    return _told_of(call, usage.count)
+
+
+def _told_of(call: CheckedCall, repeats: int) -> Decision:
+    notice = f"You have made this same call {repeats + 1} times in this session. Use the result that you have."
+    return passes(replace(call, repeats=repeats, notices=(*call.notices, notice))) if repeats else PASS
 
 
 async def remember_summary(call: CheckedCall, summary: str) -> None:

@@ -59,7 +59,8 @@ class CheckedCall(msgspec.Struct, frozen=True):
     point: Point = cast(Point, None)  # Only once it is routed. `found` is for code that may run before.
     route: Document | None = None  # How the router scored its intent.
     is_granted: bool = False
-    is_counted: bool = False
+    earlier: "CheckedCall | None" = None  # As it was admitted before the catalogue or its conversation moved on.
+    repeats: int = 0  # Identical reads that the loop guard had counted before it.
     clean_params: Document | None = None
     fingerprint: str = ""
     fingerprint_as_sent: str = ""  # Empty unless a value was converted or a default was filled in.
@@ -94,6 +95,11 @@ class CheckedCall(msgspec.Struct, frozen=True):
     @property
     def found(self) -> Point | None:
         return self.point
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether an earlier admission has used up its share of this point's limits."""
+        return self.earlier is not None and self.earlier.point.name == self.point.name
 
     @property
     def newest(self) -> Point:

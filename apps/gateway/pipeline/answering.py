@@ -61,9 +61,9 @@ class Pipeline:
     def with_steps(self, call_id: str) -> frozenset[str]:
         return self.flows.with_steps(call_id)
 
-    def _begin(self, request: CallRequest, *, is_counted: bool = False) -> CheckedCall:
+    def _begin(self, request: CallRequest, earlier: CheckedCall | None = None) -> CheckedCall:
         unknown = frozenset({"context", "session"} if request.trial and request.trial.mock else ())
-        return CheckedCall.of(self, self.services.watcher.latest, request, is_counted=is_counted, unknown=unknown)
+        return CheckedCall.of(self, self.services.watcher.latest, request, earlier=earlier, unknown=unknown)
 
     async def _answer(self, call: CheckedCall) -> Outcome:
         ledger, watcher = self.services.ledger, self.services.watcher
@@ -81,11 +81,13 @@ class Pipeline:
                     return await self._act_on(admission)
                 except claiming.StaleCatalogue:
                     rechecks += 1
+                    if rechecks > 1 and call.request.stopwatch.elapsed_s > call.timeout_s:
+                        break
                     await watcher.confirm()
                 except claiming.StaleConversation:  # Another call of the conversation went first.
                     if call.request.stopwatch.elapsed_s > call.timeout_s:
                         raise conversation.busy() from None
-                call = self._begin(call.request, is_counted=True)
+                call = self._begin(call.request, earlier=call)
             message = "The catalogue keeps changing. Nothing was sent."
             raise ReachError(Code.OVERLOADED, message, NextStep.RETRY, retry_after_s=1)
         except ReachError as error:

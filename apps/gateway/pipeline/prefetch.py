@@ -45,6 +45,8 @@ class _Missing(Exception):
 
 
 async def with_context(call: CheckedCall, answer: Answer) -> CheckedCall:
+    if (earlier := call.earlier) and earlier.point is call.point and earlier.history == call.history:
+        return _with_context_of(earlier, call)
     began = time.perf_counter()
     prefetching = _Prefetching(call, answer)
     results = await prefetching.results()
@@ -59,6 +61,19 @@ async def with_context(call: CheckedCall, answer: Answer) -> CheckedCall:
         context_s=time.perf_counter() - began,
         context_obstacle=next((it.obstacle for it in missing.values() if it.obstacle), None),
         notices=(*call.notices, *(f"The context {name} {it.notice}." for name, it in missing.items())),
+    )
+
+
+def _with_context_of(earlier: CheckedCall, call: CheckedCall) -> CheckedCall:
+    """Reading it again would use up limits twice, and give the catalogue time to change once more."""
+    return replace(
+        call,
+        context=earlier.context,
+        briefing=earlier.briefing,
+        sensitive_values=earlier.sensitive_values,
+        context_s=earlier.context_s,
+        context_obstacle=earlier.context_obstacle,
+        notices=(*call.notices, *earlier.notices),
     )
 
 
