@@ -21,7 +21,7 @@ def test_an_approver_sees_the_real_call_and_decides_once(gateway, visit, upstrea
     waiting = gateway.call("pay", {"items": "<b>two</b>", "to": "acct\u202e123\U000e0142"})
     assert "Nothing is waiting" in visit("li").get(INBOX).text
     inbox = visit("wang").get(INBOX)
-    assert "items <b>two</b> to acct\\u202e123\\ue0142" in inbox.text
+    assert "items <b>two</b> to acct\\u202e123\\U000e0142" in inbox.text
     inbox.press("verdict", "yes")
     assert gateway.wait(waiting)["ok"]
     assert "already been decided" in inbox.press("verdict", "yes").text

@@ -31,9 +31,9 @@ _NEEDED = re.compile(
     rf"|(?<=[{_IDEOGRAPHS}])[{_SELECTORS}]"
     rf"|(?<=[{_SHAPED}])(?:[{_HINTS}]{{1,2}}|\ufe00)"
     rf"|[{_HINTS}](?![{_HINTS}])(?=[{_SHAPED}])"
-    r"|(?<=[^\W\d])\xad"
 )
-_DRAWS_NOTHING = re.compile(f"[{_INVISIBLE}](?<![{_EMOJI}][\ufe0e\ufe0f])")  # These two choose how an emoji is drawn.
+# But for the selectors that choose how an emoji or a keycap is drawn.
+_DRAWS_NOTHING = re.compile(f"[{_INVISIBLE}](?<![{_EMOJI}][\ufe0e\ufe0f])(?<![0-9#*]\ufe0f(?=\u20e3))")
 
 
 def _in_utf8() -> dict[int, re.Pattern[bytes]]:
@@ -66,7 +66,7 @@ def _is_control(character: str) -> bool:
 
 
 def _escape(character: str) -> str:
-    return f"\\u{ord(character):04x}"
+    return f"\\u{code:04x}" if (code := ord(character)) <= 0xFFFF else f"\\U{code:08x}"
 
 
 def only_visible(text: str) -> str:

@@ -21,7 +21,6 @@ def tags(text):
         "ภาษา\u200bไทย",
         "שלום\u200f (1)",
         "葛\U000e0100城",
-        "Rech\xadnung",
         "ᠠ\u180bᠨ\u180eᠠ ᄀ\u1160",
     ],
 )
@@ -41,7 +40,8 @@ def test_what_writing_needs_is_kept(text):
         ("a\u3164\u3164", "a"),
         ("a\uffa0b", "ab"),
         ("a\u115f\u1160\u115f\u1160", "a"),
-        ("a\xad\u034f\xad\u034f", "a\xad"),
+        ("a\xad\u034f\xad\u034f", "a"),
+        ("ann@exam\xadple.com", "ann@example.com"),
         ("a\u206a\u206fb", "ab"),
         ("a\ufff9b\ufffb", "ab"),
         ("می" + "\u200c\u200d" * 20, "می\u200c\u200d"),
@@ -59,11 +59,11 @@ def test_all_that_unicode_lets_a_page_leave_undrawn_is_known():
         text = f"1{character}2"
         assert invisible.may_be_in(codec.encode(text))
         assert invisible.without_invisible(text) == ("12", 1)
-        assert invisible.spelt_out(text) == f"1\\u{ord(character):04x}2"
+        assert invisible.spelt_out(text) == text.encode("unicode_escape").decode().replace("\\xad", "\\u00ad")
         assert invisible.only_visible(text) == "12"
     assert not invisible.may_be_in(regex.sub(undrawn, "", every).encode())
 
 
 def test_a_reader_is_shown_emoji_and_line_breaks_as_they_are_but_nothing_that_hides_behind_them():
-    assert invisible.spelt_out("❤\ufe0f 谢谢\n\tJosé") == "❤\ufe0f 谢谢\n\tJosé"
+    assert invisible.spelt_out(shown := "❤\ufe0f 1\ufe0f\u20e3 谢谢\n\tJosé") == shown
     assert invisible.spelt_out("❤\ufe0f\ufe0f\ufe01\r\u2028") == "❤\ufe0f\\ufe0f\\ufe01\\u000d\\u2028"
