@@ -93,7 +93,8 @@ def test_the_list_is_found_however_a_model_wraps_it(owner, upstream):
         '<think>\n1. no\n</think>\nHere are 2 requests:\n\n1. "a  b"\r\n2. “2.5 kg”\n3. ""\n\nI hope that helps.',
         " 1) a b\n2、2.5 kg\n3.\nThat is all.",
         '**1.** a b\n2. **"2.5 kg"**\n3. **More**:',
-        "\u3000（1）「a b」\n2． 2.5 kg\n3.5 kg is too much.",
+        "\u3000（1）「a b」\n2． 2.5 kg\n7.5 kg is too much.",
+        "1.a b\n2.2.5 kg\n\nNotes:\n1. They are short.",
     ]
     for answer in answers:
         upstream.on(MODEL, completion(answer))
@@ -105,9 +106,10 @@ def test_a_list_for_each_language_gives_some_of_each(owner, upstream):
     assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ["a", "甲", "b", "乙"]}
 
 
-def test_a_quote_that_ends_a_request_is_kept(owner, upstream):
-    upstream.on(MODEL, listing('any left of "Blue Mug"'))
-    assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": ['any left of "Blue Mug"']}
+@pytest.mark.parametrize("intent", ['any left of "Blue Mug"', "card ending ****1234", "2**10", "translate this:"])
+def test_punctuation_that_belongs_to_a_request_is_kept(owner, upstream, intent):
+    upstream.on(MODEL, listing(intent))
+    assert offered(owner.post(PAGE, {"point": "stock.query"})) == {"stock.query": [intent]}
 
 
 def test_a_model_that_fails_is_reported(owner, upstream):

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from apps.connectors.http.client import HttpClient
 from apps.core import codec
@@ -29,7 +30,9 @@ EXAMPLES = (
     "3. Show me tomorrow's tide table\n4. I need the time of the next ebb",
 )
 _THOUGHTS = re.compile(r"^.*</think>", re.DOTALL)
-_ITEM = re.compile(r"^[^\S\n]*[*(（]*(\d)(?:[.．](?!\d)|[)）、])(.+)", re.MULTILINE)
+_HEADING = re.compile(r"\*\*[^*\n]+(?:\*\*[:：]|[:：]\*\*)[^\S\n]*$", re.MULTILINE)
+_BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
+_ITEM = re.compile(r"^[^\S\n]*[(（]?(\d)[.．)）、](.*)", re.MULTILINE)
 _IN_QUOTES = re.compile(r'^["“「]([^"“”「」]*)["”」]$')
 
 
@@ -57,8 +60,20 @@ async def _suggest(client: HttpClient, card: Card, languages: str, deadline: flo
 
 def _intents_in(answer: str) -> list[str]:
     """Models put the list after their thoughts or a sentence, and its items in quotes or in bold."""
-    numbered = sorted(_ITEM.findall(_THOUGHTS.sub("", answer)), key=lambda item: item[0])  # Each language's in turn.
-    items = (_IN_QUOTES.sub(r"\1", tidy(text.replace("**", ""))) for _number, text in numbered)
-    if not (intents := [item for item in items if item and not item.endswith((":", "："))]):
+    lists = _lists_in(_BOLD.sub(r"\1", _HEADING.sub("", _THOUGHTS.sub("", answer))))
+    # One of another length holds remarks, and one of the same length the next language.
+    in_turn = chain.from_iterable(zip(*(items for items in lists if len(items) == len(lists[0])), strict=True))
+    if not (intents := [intent for item in in_turn if (intent := _IN_QUOTES.sub(r"\1", tidy(item)))]):
         raise NoText("Its answer is not a numbered list of requests.")
     return intents[:FOR_EACH_POINT]
+
+
+def _lists_in(text: str) -> list[list[str]]:
+    """A number that is out of sequence begins a sentence, as in "7.5 kg is too much"."""
+    lists: list[list[str]] = []
+    for number, item in _ITEM.findall(text):
+        if int(number) == 1:
+            lists.append([item])
+        elif lists and int(number) == len(lists[-1]) + 1:
+            lists[-1].append(item)
+    return lists
